@@ -1,0 +1,24 @@
+"""Who is asking, and what their roles let them do."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from axlr.core.errors import ApiError
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    principal_id: str
+    roles: frozenset[str]
+    request_id: str
+
+    def has(self, *roles: str) -> bool:
+        return "admin" in self.roles or not self.roles.isdisjoint(roles)
+
+    def require(self, roles: Collection[str]) -> None:
+        """Any one of `roles` is enough. With none named, every caller passes."""
+        if roles and not self.has(*roles):
+            raise ApiError("forbidden", f"principal {self.principal_id} lacks the role {' or '.join(sorted(roles))}")
+
+    def owns(self, owner: str) -> bool:
+        return owner == self.principal_id or "admin" in self.roles

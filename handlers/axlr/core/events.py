@@ -1,0 +1,15 @@
+"""An event of a session's journal, encoded once."""
+
+from typing import NamedTuple
+
+# Every operation ends with exactly one of these.
+ENDINGS = frozenset(
+    {"approval.required", "turn.completed", "turn.interrupted", "operation.failed", "context.cleared", "context.packed"}
+)
+
+
+class Event(NamedTuple):
+    sequence: int
+    type: str
+    data: bytes
+    """The whole event as JSON, on one line. The live stream and every replay send these same bytes."""

@@ -1,0 +1,61 @@
+"""What a tool is, to a call that names it, and how such a call ends."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from axlr.core.values import Json
+
+Ending = Literal["completed", "failed", "timed_out", "cancelled", "uncertain", "rejected"]
+
+
+class Identity(Struct, frozen=True, omit_defaults=True):
+    """A built-in or host tool has an `operation`; an MCP tool has `plugin_id` and `tool_name`."""
+
+    kind: Literal["local", "plugin"]
+    operation: str | None = None
+    plugin_id: str | None = None
+    tool_name: str | None = None
+
+
+class Failure(Struct, frozen=True):
+    code: str
+    message: str
+
+
+class Result(Struct, frozen=True, omit_defaults=True):
+    is_error: bool
+    uncertain: bool
+    output: Json | None = None
+    error: Failure | None = None
+
+
+class Outcome(Struct, frozen=True):
+    status: Ending
+    result: Result
+
+
+def completed(output: Json) -> Outcome:
+    return Outcome("completed", Result(is_error=False, uncertain=False, output=output))
+
+
+def failed(code: str, message: str, output: Json | None = None) -> Outcome:
+    return Outcome("failed", Result(True, False, output, Failure(code, message)))
+
+
+def rejected(code: str, message: str) -> Outcome:
+    return Outcome("rejected", Result(True, False, None, Failure(code, message)))
+
+
+def timed_out(message: str, output: Json | None = None) -> Outcome:
+    """We killed it, so its effects may be partial."""
+    return Outcome("timed_out", Result(True, True, output, Failure("timeout", message)))
+
+
+def cancelled(message: str, *, started: bool) -> Outcome:
+    return Outcome("cancelled", Result(True, started, None, Failure("cancelled", message)))
+
+
+def uncertain(message: str) -> Outcome:
+    """It started, and nobody saw it end."""
+    return Outcome("uncertain", Result(True, True, None, Failure("uncertain", message)))

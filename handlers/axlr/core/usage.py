@@ -1,0 +1,40 @@
+"""Token counts and cost, for a request, a turn or a session."""
+
+from msgspec import Struct
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """`input_tokens` includes the cached ones, and `output_tokens` the reasoning ones."""
+
+    requests: int = 0
+    input_tokens: int = 0
+    cached_input_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    unmetered_requests: int = 0
+    cost_usd: float | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        priced = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
+        return Usage(
+            self.requests + other.requests,
+            self.input_tokens + other.input_tokens,
+            self.cached_input_tokens + other.cached_input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.unmetered_requests + other.unmetered_requests,
+            round(sum(priced), 12) if priced else None,
+        )
+
+
+UNMETERED = Usage(requests=1, unmetered_requests=1)
+
+
+class Budget(Struct, frozen=True, omit_defaults=True):
+    max_total_tokens: int | None = None
+    max_cost_usd: float | None = None
+
+    def spent_by(self, usage: Usage) -> bool:
+        if self.max_total_tokens is not None and usage.input_tokens + usage.output_tokens >= self.max_total_tokens:
+            return True
+        return self.max_cost_usd is not None and (usage.cost_usd or 0) >= self.max_cost_usd

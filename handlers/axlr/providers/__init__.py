@@ -1,0 +1,1 @@
+"""Model providers: the catalogue, and one module for each wire."""

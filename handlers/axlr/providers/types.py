@@ -1,0 +1,99 @@
+"""What goes to a model and what comes back, the same for every wire."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from axlr.core.usage import Usage
+from axlr.core.values import Json
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCall:
+    """From a model, `id` is the provider's own and may be empty or reused. To a model, it is unique in the request."""
+
+    id: str
+    name: str
+    arguments: Json
+    fault: str | None = None
+    """Why the model's arguments were not a JSON object; `arguments` is then empty."""
+
+
+@dataclass(slots=True)
+class Item:
+    """One entry of the history. A `tool` item answers the call `call_id` of the assistant item before it."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    calls: Sequence[ModelCall] = ()
+    call_id: str = ""
+    is_error: bool = False
+    replay: Any = None
+    """The `Reply.replay` of this step, if the model that is asked now is the one that gave it."""
+    encoded: bytes | None = None
+    """The wire's cache. An item is made for one model and never edited, so it is encoded once."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: Json
+
+
+@dataclass(slots=True)
+class Offer:
+    """The tools of a request. The same object is passed for as long as they are the same."""
+
+    tools: Sequence[ToolSpec] = ()
+    encoded: dict[str, bytes] = field(default_factory=dict)
+    """Each wire's cache."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    session_id: str
+    system: str
+    items: Sequence[Item]
+    offer: Offer
+    effort: str | None = None
+    forced_tool: str | None = None
+    max_output_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A whole model step. All of its text is valid Unicode."""
+
+    text: str
+    reasoning: str
+    calls: Sequence[ModelCall]
+    usage: Usage
+    replay: Any = None
+    """JSON that only the wire understands: reasoning as it was received, signatures included."""
+
+
+Delta = tuple[Literal["text", "reasoning"], str]
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """All that arrived since the last piece was taken, adjacent deltas joined. The last piece has the `reply`."""
+
+    deltas: Sequence[Delta]
+    reply: Reply | None = None
+
+
+class ProviderError(Exception):
+    """A model request failed for good. The message is the provider's own, without secrets."""
+
+    def __init__(self, message: str, code: str = "provider_error", usage: Usage | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+        self.usage = usage
+        """What the failed request used, if it got as far as an answer."""
+
+
+class RequestTooLongError(ProviderError):
+    """The provider says that the request does not fit the model's window."""

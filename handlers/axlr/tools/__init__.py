@@ -1,0 +1,1 @@
+"""The tools that a call can run, and the gate in front of them."""

@@ -1,0 +1,1 @@
+"""The handlers: one function for each verb of the contract, shared by every transport."""

@@ -1,0 +1,26 @@
+"""What passes between a transport and the verbs."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from axlr.core.events import Event
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes | None
+    """JSON, or None with 204."""
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    """Takes a streaming verb's events as they become durable.
+
+    `send` is first called, perhaps with no events, once the request can no longer be refused, and with no events
+    after every 15 s of silence. While it waits nothing is buffered for it. To hang up, cancel the verb's task.
+    """
+
+    send: Callable[[Sequence[Event]], Awaitable[None]]
+    until: Literal["reply", "settled", "closed"] = "reply"
+    """When StreamEvents ends: as its arguments say; once no operation is open (`follow=false`); or never."""
