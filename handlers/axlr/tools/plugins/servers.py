@@ -1,0 +1,105 @@
+"""Every configured MCP server, the two engines among them."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from axlr.config import Config
+from axlr.core.errors import ApiError
+from axlr.tools.plugins.names import name_prefix
+from axlr.tools.plugins.supervisor import Supervisor
+from axlr.tools.plugins.types import Command, Endpoint, Timing
+from axlr.tools.types import Dependency, Tool
+from axlr_contract.config import EngineConfig
+
+_ENGINE_TIMING = Timing(connect=10, check_every=5, check=5)
+# A launcher such as npx may download the server before it starts.
+_SERVER_TIMING = Timing(connect=60, check_every=15, check=10)
+_DISCOVERY_GRACE_SECONDS = 2.0
+
+
+class Plugins:
+    """`on_change` is called whenever `tools()` would give something new."""
+
+    def __init__(self, config: Config, on_change: Callable[[], None], timing: Timing | None = None) -> None:
+        self._servers = [
+            Supervisor(
+                plugin_id,
+                target,
+                engine=engine,
+                timing=timing or (_ENGINE_TIMING if engine else _SERVER_TIMING),
+                call_timeout=config.tools.call_timeout_seconds,
+                redact=config.redact,
+                on_change=on_change,
+            )
+            for plugin_id, target, engine in _targets(config)
+        ]
+        self._tasks: list[asyncio.Task[None]] = []
+        self._awaited = bool(self._servers)
+
+    async def start(self) -> None:
+        self._tasks = [asyncio.create_task(server.keep_connected()) for server in self._servers]
+
+    async def close(self) -> None:
+        """Returns once every child process has ended."""
+        tasks, self._tasks = self._tasks, []
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def discovered(self) -> None:
+        """Lets the first requests after a start see the tools. A silent server delays only those."""
+        if not self._awaited:
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DISCOVERY_GRACE_SECONDS):
+                for server in self._servers:
+                    await server.tried.wait()
+        self._awaited = False
+
+    def tools(self) -> list[Tool]:
+        return [tool for server in self._servers for tool in server.tools]
+
+    def dependencies(self) -> list[Dependency]:
+        return [
+            Dependency(server.id, server.fault is None, server.engine, server.fault or f"{len(server.tools)} tools")
+            for server in self._servers
+        ]
+
+    def unavailable(self, name: str) -> ApiError | None:
+        """Why a tool cannot be called now. While a server is down, that holds for any name that could be its own."""
+        candidates = [server for server in self._servers if name.startswith(name_prefix(server.id))]
+        for server in candidates:
+            if server.fault is None and (tool := next((each for each in server.tools if each.name == name), None)):
+                return ApiError("tool_unavailable", tool.unavailable_reason) if tool.unavailable_reason else None
+        for server in candidates:
+            if server.fault is not None:
+                return ApiError("engine_unavailable" if server.engine else "tool_unavailable", server.fault)
+        return None
+
+
+def _targets(config: Config) -> Iterator[tuple[str, Command | Endpoint, bool]]:
+    if config.kmp:
+        yield "kmp", _engine_command(config.kmp, "KMP_MCP_BACKEND", "KMP_KERNEL_GRPC"), True
+    if config.made:
+        yield "made", _engine_command(config.made, "MADE_MCP_BACKEND", "MADE_MCP_GRPC"), True
+    for name, server in config.mcp_servers.items():
+        if server.type == "stdio":
+            yield name, Command([server.command, *server.args], server.env, server.cwd), False
+        else:
+            yield name, Endpoint(server.url, server.headers), False
+
+
+def _engine_command(engine: EngineConfig, backend_variable: str, prefix: str) -> Command:
+    tls = Path(engine.tls_dir)
+    env = {
+        backend_variable: "grpc",
+        f"{prefix}_ENDPOINT": f"https://{engine.endpoint}",
+        f"{prefix}_TLS_MODE": "mutual",
+        f"{prefix}_TLS_DOMAIN_NAME": engine.server_name,
+        f"{prefix}_TLS_CA_PATH": str(tls / "ca.crt"),
+        f"{prefix}_TLS_CERT_PATH": str(tls / "tls.crt"),
+        f"{prefix}_TLS_KEY_PATH": str(tls / "tls.key"),
+    }
+    return Command([engine.command], env)

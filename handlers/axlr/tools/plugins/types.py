@@ -1,0 +1,52 @@
+"""How to reach a tool server, how long to wait for it, and the ways a request to it can fail."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+MAX_MESSAGE_BYTES = 16 * 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    argv: Sequence[str] = field(repr=False)
+    env: Mapping[str, str] = field(repr=False)
+    cwd: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    url: str = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """All in seconds."""
+
+    connect: float
+    """For the handshake and the first listing together."""
+    check_every: float
+    check: float
+    """For each later listing."""
+    first_retry: float = 0.25
+    longest_retry: float = 10
+
+
+class ServerError(Exception):
+    """The message completes a sentence that starts with the server's name."""
+
+
+class NoAnswerError(ServerError):
+    """The server may have acted on the request."""
+
+
+class RefusedError(ServerError):
+    """The server answered with an error."""
+
+
+class UndeliveredError(ServerError):
+    """The request provably never reached the tool."""
+
+
+class SessionLostError(UndeliveredError):
+    """An HTTP server has forgotten our session, as it does when it restarts."""
