@@ -1,0 +1,78 @@
+"""Writes the Pydantic models of every verb's arguments and result."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from datamodel_code_generator import DataModelType, InputFileType, LiteralType, PythonVersion
+from datamodel_code_generator import generate as generate_models
+
+from codegen.output import PACKAGE, write_python
+from codegen.spec import COMPONENTS, load, reachable
+
+# The schema validates first, so the models carry types and defaults alone.
+CONSTRAINTS = frozenset({"minLength", "maxLength", "pattern", "minimum", "maximum", "format", "additionalProperties"})
+
+BASE = '''"""What every model of the contract shares."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+class Shape(BaseModel):
+    """When dumped, an optional field that is None is left out, and a required one is null."""
+
+    model_config = ConfigDict(from_attributes=True, defer_build=True, validate_by_name=True, serialize_by_alias=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        for field in cls.model_fields.values():
+            if not field.is_required():
+                field.exclude_if = _is_none
+'''
+
+
+def generate(root: Path) -> None:
+    spec = load()
+    flat = {name: spec.shape(name) for name in spec.parity["$defs"]}
+    named = [name for name, shape in flat.items() if "properties" in shape or name in spec.verbs or name == "Event"]
+    shapes = {name: _bare(spec.shape(name, named)) for name in named}
+    for name in spec.verbs:
+        shapes[name] = {"properties": {}, **shapes[name], "description": spec.verbs[name]["description"]}
+    roots = [spec.flatten(list(spec.verbs.values()), named), {"$ref": f"{COMPONENTS}ErrorReply"}]
+    source = generate_models(
+        json.dumps({"openapi": "3.1.0", "paths": {}, "components": {"schemas": reachable(roots, shapes)}}),
+        input_file_type=InputFileType.OpenAPI,
+        output_model_type=DataModelType.PydanticV2BaseModel,
+        target_python_version=PythonVersion.PY_311,
+        base_class="axlr_contract.base.Shape",
+        custom_file_header='"""The arguments and results of the verbs."""',
+        enum_field_as_literal=LiteralType.All,
+        use_one_literal_as_default=True,
+        use_schema_description=True,
+        use_type_alias=True,
+        strict_nullable=True,
+        disable_future_imports=True,
+        formatters=[],
+    )
+    write_python(root / PACKAGE / "base.py", BASE)
+    write_python(root / PACKAGE / "models.py", str(source))
+
+
+def _bare(node: Any, *, top: bool = True) -> Any:
+    if isinstance(node, list):
+        return [_bare(item, top=False) for item in node]
+    if not isinstance(node, dict):
+        return node
+    bare = {}
+    for key, value in node.items():
+        if key == "properties":
+            bare[key] = {name: _bare(field, top=False) for name, field in value.items()}
+        elif key not in CONSTRAINTS and (top or key != "description"):
+            bare[key] = _bare(value, top=False)
+    return bare
