@@ -1,0 +1,84 @@
+"""An offline stand-in for a model: three kinds of prompt become real tool calls, by rule."""
+
+import re
+from collections.abc import AsyncGenerator
+
+import msgspec
+
+from axlr.core.usage import UNMETERED
+from axlr.core.values import Json
+from axlr.providers.types import Item, ModelCall, ModelRequest, Piece, Reply
+
+_LABEL = "[demo: an offline, rule-based stand-in, not a language model]"
+_HELP = "I understand `read FILE`, `write FILE TEXT` and `run COMMAND`. For anything else, configure a provider."
+_FILE = r"""(?P<file>"[^"]+"|'[^']+'|\S+)"""
+_PROMPT = re.compile(r"(?P<verb>read|write|run)\s+(?P<rest>.+)", re.IGNORECASE | re.DOTALL)
+_FILE_AND_TEXT = re.compile(rf"{_FILE}\s+(?P<text>.+)", re.DOTALL)
+_SHOWN_CHARACTERS = 4000
+
+
+async def stream(request: ModelRequest) -> AsyncGenerator[Piece, None]:
+    answer = _answer(request)
+    if isinstance(answer, ModelCall):
+        yield Piece((), Reply("", "", [answer], UNMETERED))
+    else:
+        text = f"{_LABEL}\n{answer}"
+        yield Piece([("text", text)], Reply(text, "", (), UNMETERED))
+
+
+def _answer(request: ModelRequest) -> str | ModelCall:
+    items = [item for item in request.items if not (item.role == "user" and item.text.startswith("<system-reminder"))]
+    if not items:
+        return _HELP
+    if request.forced_tool:
+        return _forced_call(request, request.forced_tool, items[0].text)
+    if items[-1].role == "tool":
+        return _report(items[-1])
+    call = _call(items[-1].text.strip())
+    if call is None:
+        return _HELP
+    if all(tool.name != call.name for tool in request.offer.tools):
+        return f"That needs the tool {call.name}, which this server does not offer now."
+    return call
+
+
+def _call(prompt: str) -> ModelCall | None:
+    if not (found := _PROMPT.fullmatch(prompt)):
+        return None
+    verb, rest = found["verb"].lower(), found["rest"]
+    if verb == "read":
+        return ModelCall("", "local_read", {"path": rest.strip("\"'")})
+    if verb == "run":
+        return ModelCall("", "local_exec", {"program": "/bin/sh", "args": ["-c", rest]})
+    if not (written := _FILE_AND_TEXT.fullmatch(rest)):
+        return None
+    arguments = {"path": written["file"].strip("\"'"), "content": written["text"] + "\n", "mode": "create"}
+    return ModelCall("", "local_write", arguments)
+
+
+def _report(result: Item) -> str:
+    return (
+        f"The call {'did not succeed' if result.is_error else 'succeeded'}:\n{_shown(result.text)[:_SHOWN_CHARACTERS]}"
+    )
+
+
+def _shown(text: str) -> str:
+    try:
+        value = msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return text
+    match value.get("output", value) if isinstance(value, dict) else None:
+        case {"content": str(content)}:
+            return content
+        case {"exit_code": int(code), "stdout": str(out), "stderr": str(err)}:
+            return f"exit code {code}\n{out}{err}"
+        case {"written_bytes": int(size)}:
+            return f"wrote {size} bytes"
+    return text
+
+
+def _forced_call(request: ModelRequest, name: str, text: str) -> ModelCall:
+    """A title is asked for this way: each required argument gets the conversation's first words."""
+    schema: Json = next((tool.schema for tool in request.offer.tools if tool.name == name), {})
+    words = " ".join(text.split(maxsplit=6)[:6])[:60]
+    return ModelCall("", name, dict.fromkeys(schema.get("required", ()), words))
