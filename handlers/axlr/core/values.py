@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 Json = dict[str, Any]
+MAX_DEPTH = 64
 
 
 def new_id() -> str:
@@ -13,6 +14,17 @@ def new_id() -> str:
     return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
 
 
-def timestamp(moment: datetime | None = None) -> str:
+def timestamp(seconds_from_now: float = 0) -> str:
     """RFC 3339 in UTC at a fixed width, so that text order is time order."""
-    return (moment.astimezone(UTC) if moment else datetime.now(UTC)).isoformat(timespec="microseconds")[:-6] + "Z"
+    return datetime.fromtimestamp(time.time() + seconds_from_now, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
+def too_deep(value: Any, levels: int = MAX_DEPTH) -> bool:
+    """Whether objects and arrays nest more than `levels` deep."""
+    level = [value]
+    for _ in range(levels + 1):
+        containers = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
+        if not containers:
+            return False
+        level = [item for container in containers for item in container]
+    return True

@@ -1,0 +1,55 @@
+"""Puts a session's system prompt, history and tools together as a request, and says how large it is."""
+
+from dataclasses import dataclass
+
+from msgspec import json
+
+from axlr.config import Config
+from axlr.context.projection import Histories
+from axlr.context.rail import Rail
+from axlr.context.system import SystemPrompts
+from axlr.context.text import BYTES_PER_TOKEN, size
+from axlr.core.errors import ApiError
+from axlr.core.record import SessionRecord
+from axlr.providers.catalogue import Model
+from axlr.providers.types import ModelRequest, Offer
+from axlr.store.database import Database
+
+
+@dataclass(frozen=True, slots=True)
+class Composed:
+    request: ModelRequest
+    estimate: int
+    """Its tokens, judged from its bytes."""
+
+
+class Composer:
+    def __init__(self, config: Config, database: Database) -> None:
+        self.rail = Rail(database, config.time_zone)
+        self._system = SystemPrompts(config)
+        self._histories = Histories(database)
+        self._tools = Offer(), 0
+
+    async def compose(self, record: SessionRecord, model: Model, offer: Offer) -> Composed:
+        history = await self._histories.of(record, model)
+        system = self._system.text(model, record.context)
+        effort = record.reasoning_effort if record.reasoning_effort in model.effort_levels else model.default_effort
+        request = ModelRequest(record.id, system, history.items, offer, effort)
+        return Composed(request, self._frame_tokens(system, offer) + history.tokens)
+
+    def require_room(self, record: SessionRecord, model: Model, offer: Offer, prompt: str) -> None:
+        """No compaction can help a prompt that does not fit even with no history."""
+        if window := model.context_window_tokens:
+            own = size(prompt) // BYTES_PER_TOKEN
+            frame = self._frame_tokens(self._system.text(model, record.context), offer)
+            if own + frame > window:
+                raise ApiError(
+                    "invalid_prompt",
+                    f"prompt: about {own} tokens, with {frame} for the system prompt and tools, "
+                    f"do not fit the model's window of {window} tokens",
+                )
+
+    def _frame_tokens(self, system: str, offer: Offer) -> int:
+        if self._tools[0] is not offer:
+            self._tools = offer, len(json.encode(list(offer.tools)))
+        return (size(system) + self._tools[1]) // BYTES_PER_TOKEN

@@ -1,0 +1,22 @@
+"""The request for a session's title, and the reading of its reply."""
+
+from axlr.context.text import excerpt, inert, render
+from axlr.providers.types import Item, ModelRequest, Offer, Reply, ToolSpec
+
+TOOL = "set_title"
+MAX_CHARACTERS = 80
+PROMPT_BYTES = 2000
+
+_SCHEMA = {"type": "object", "properties": {"title": {"type": "string"}}, "required": ["title"]}
+
+
+def request(session_id: str, prompt: str, *, forced: bool) -> ModelRequest:
+    offer = Offer([ToolSpec(TOOL, render("title_tool"), _SCHEMA)] if forced else ())
+    items = [Item("user", inert(excerpt(prompt, PROMPT_BYTES)))]
+    return ModelRequest(session_id, render("title"), items, offer, forced_tool=TOOL if forced else None)
+
+
+def title_in(reply: Reply) -> str | None:
+    given = next((call.arguments.get("title") for call in reply.calls if call.name == TOOL), reply.text)
+    line = given.strip().partition("\n")[0] if isinstance(given, str) else ""
+    return " ".join(line.strip("#*\"'` ").split())[:MAX_CHARACTERS] or None

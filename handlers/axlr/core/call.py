@@ -1,0 +1,116 @@
+"""A call: one exact use of one tool, whether a model or a client asked for it."""
+
+import hashlib
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from axlr.core.caller import Caller
+from axlr.core.errors import ApiError
+from axlr.core.lifecycle import CALL, CallStatus, IllegalTransitionError, after
+from axlr.core.outcome import Identity, Outcome, Result
+from axlr.core.values import Json, new_id, timestamp
+from axlr_contract import models as api
+
+Decision = Literal["approve", "deny"]
+POLICY = "policy"
+
+
+class Intent(Struct, frozen=True):
+    """A use of a tool that was asked for, with the gate's verdict. An outcome as the verdict ends it unrun."""
+
+    tool: str
+    identity: Identity | None
+    arguments: Json
+    verdict: Literal["allow", "ask"] | Outcome
+    diff: str | None = None
+    provider_id: str = ""
+
+
+class Claim(Struct, omit_defaults=True):
+    """Who may drive a session's operation or a direct call."""
+
+    epoch: int = 0
+    """Rises with each new holder, so that an earlier one can write nothing more."""
+    holder: str | None = None
+    """None when there is nothing to do, empty while the work is queued, and then a worker's id."""
+    writes: int = 0
+    """Counts the holders' commits, so that one can tell whether a commit that it never heard back from took effect."""
+
+
+class Call(Struct, omit_defaults=True):
+    call_id: str
+    owner: str
+    requested_by: str
+    request_id: str
+    tool: str
+    identity: Identity | None
+    arguments: Json
+    arguments_sha256: str
+    created_at: str
+    status: CallStatus
+    revision: int = 1
+    version: int = 0
+    session_id: str | None = None
+    waiting_since: str | None = None
+    diff: str | None = None
+    decision: Decision | None = None
+    approver: str | None = None
+    by_policy: bool = False
+    reason: str | None = None
+    fenced: bool = False
+    result: Result | None = None
+    warning: str | None = None
+    """What an approver must know before deciding again."""
+    claim: Claim | None = None
+    """A direct call's own; a session's calls are driven under the session's claim."""
+
+    @classmethod
+    def of(cls, intent: Intent, owner: str, requested_by: str, request_id: str, session_id: str | None) -> "Call":
+        now = timestamp()
+        digest = hashlib.sha256(msgspec.json.encode(intent.arguments, order="sorted")).hexdigest()
+        return cls(
+            call_id=new_id(),
+            owner=owner,
+            requested_by=requested_by,
+            request_id=request_id,
+            tool=intent.tool,
+            identity=intent.identity,
+            arguments=intent.arguments,
+            arguments_sha256=digest,
+            created_at=now,
+            status="pending_approval",
+            session_id=session_id,
+            waiting_since=now,
+            diff=intent.diff,
+        )
+
+    @property
+    def pending(self) -> bool:
+        return self.status == "pending_approval"
+
+    def move(self, trigger: str) -> None:
+        if trigger == "reopen" and self.fenced:
+            raise IllegalTransitionError("a fenced call never waits for approval again")
+        self.status = after(CALL, self.status, trigger)
+        self.waiting_since = timestamp() if self.pending else None
+
+    def expect(self, revision: int) -> None:
+        if revision != self.revision:
+            raise ApiError("stale_revision", f"expected_revision is {revision}, but the call is at {self.revision}")
+
+    def require_pending(self) -> None:
+        if not self.pending:
+            raise ApiError("invalid_state", f"call {self.call_id} is {self.status}, and not waiting for a decision")
+
+    def view(self, reader: Caller | None = None) -> api.Call:
+        """The call as `reader` may see it; with no reader, as an event holds it."""
+        view = api.Call.model_validate(self)
+        if reader is None:
+            return view
+        if self.pending and reader.has("approver"):
+            view.preview = self.diff
+        if view.result and not reader.owns(self.owner):
+            view.result.output = None
+        return view

@@ -1,0 +1,52 @@
+"""A call that a client made itself, outside any session."""
+
+from axlr.core import outcome
+from axlr.core.call import Call, Claim, Decision, Intent
+from axlr.core.caller import Caller
+from axlr.core.outcome import Outcome
+from axlr.core.work import LOST, Work
+
+
+class DirectCall(Work):
+    def __init__(self, call: Call) -> None:
+        call.claim = call.claim or Claim()
+        super().__init__(call.call_id, call.owner, call.claim, [call])
+        self.call = call
+
+    @classmethod
+    def create(cls, caller: Caller, intent: Intent) -> "DirectCall":
+        direct = cls(Call.of(intent, caller.principal_id, caller.principal_id, caller.request_id, None))
+        direct._admit(direct.call, intent)
+        direct._begin()
+        return direct
+
+    def decide(self, call: Call, caller: Caller, decision: Decision, reason: str | None) -> None:
+        call.require_pending()
+        self._decide(call, caller, decision, reason)
+        self._begin()
+
+    def expire(self, calls: list[Call]) -> None:
+        self._expire(calls)
+
+    def finish(self, ending: Outcome) -> None:
+        self._settle(self.call, ending)
+        self.claim.holder = None
+
+    def recover(self) -> None:
+        if self.call.fenced:
+            self.finish(outcome.uncertain(LOST))
+
+    def distrust(self, warning: str) -> None:
+        if self.call.fenced:
+            self.recover()
+        else:
+            self._reopen(self.call, warning)
+            self.claim.holder = None
+
+    def seal(self) -> None:
+        self.change.calls[self.id] = self.call  # the claim lives in the call's own row
+
+    def _begin(self) -> None:
+        if self.call.status == "approved":
+            self._move(self.call, "begin")
+            self.queue()

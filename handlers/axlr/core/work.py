@@ -1,0 +1,157 @@
+"""What a session and a direct call have in common: calls that are decided, fenced and ended, under a claim.
+
+Methods change the object in memory and note what they did in `change`. The store then commits all of that at once,
+if the record's version still holds, or throws the object away.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+from axlr.core import outcome
+from axlr.core.audit import AuditRecord
+from axlr.core.call import POLICY, Call, Claim, Decision, Intent
+from axlr.core.caller import Caller
+from axlr.core.events import Event
+from axlr.core.lifecycle import IllegalTransitionError
+from axlr.core.outcome import Outcome
+from axlr.core.transcript import Entry
+from axlr.core.values import Json, timestamp
+
+LOST = "The server stopped while this call was running. It may or may not have taken effect, and it is not retried."
+
+
+@dataclass(slots=True)
+class Change:
+    calls: dict[str, Call] = field(default_factory=dict)
+    audit: list[AuditRecord] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    payloads: list[tuple[str, Json]] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    """The payloads as events, once the change is sealed."""
+    revised: bool = False
+    queued: bool = False
+    cancelled: bool = False
+    deleted: bool = False
+
+
+class Work(ABC):
+    def __init__(self, work_id: str, owner: str, claim: Claim, calls: list[Call]) -> None:
+        self.id = work_id
+        self.owner = owner
+        self.claim = claim
+        self.calls = calls
+        """The calls that are still in line, in order."""
+        self.change = Change()
+
+    @property
+    def busy(self) -> bool:
+        return self.claim.holder is not None
+
+    @property
+    def running(self) -> Call | None:
+        return self.calls[0] if self.calls and self.calls[0].status == "running" else None
+
+    @property
+    def cancelling(self) -> bool:
+        return False
+
+    def take(self, worker: str) -> None:
+        self.claim.epoch += 1
+        self.claim.holder = worker
+
+    def fence(self) -> None:
+        call = self.running
+        if call is None or call.fenced:
+            raise IllegalTransitionError("only a running call is fenced, and only once")
+        call.fenced = True
+        self.change.calls[call.call_id] = call
+        self.note(call, "start")
+
+    def note(self, call: Call, action: str, detail: str | None = None, principal: str | None = None) -> None:
+        self.change.audit.append(
+            AuditRecord(
+                time=timestamp(),
+                principal=principal or call.requested_by,
+                request_id=call.request_id,
+                action=action,
+                tool=call.tool,
+                call_id=call.call_id,
+                arguments_sha256=call.arguments_sha256,
+                session_id=call.session_id,
+                detail=detail,
+            )
+        )
+
+    @abstractmethod
+    def decide(self, call: Call, caller: Caller, decision: Decision, reason: str | None) -> None: ...
+
+    @abstractmethod
+    def expire(self, calls: list[Call]) -> None: ...
+
+    @abstractmethod
+    def finish(self, ending: Outcome) -> None:
+        """Record how the running call ended."""
+
+    @abstractmethod
+    def recover(self) -> None:
+        """Take up work whose holder is gone."""
+
+    @abstractmethod
+    def distrust(self, warning: str) -> None:
+        """Forget every approval that has no result: the store was restored, and the calls may have run since."""
+
+    def seal(self) -> None:  # noqa: B027 - only a session has events to seal
+        """Finish `change` for the store."""
+
+    def queue(self) -> None:
+        self.take("")
+        self.change.queued = True
+
+    def _move(self, call: Call, trigger: str) -> None:
+        call.move(trigger)
+        if call.version and call.call_id not in self.change.calls:
+            call.revision += 1
+        self.change.calls[call.call_id] = call
+
+    def _admit(self, call: Call, intent: Intent, *, rules_apply: bool = True) -> None:
+        self.change.calls[call.call_id] = call
+        self.note(call, "intent")
+        if isinstance(intent.verdict, Outcome):
+            if intent.verdict.status == "rejected":
+                self._record_decision(call, POLICY, "deny")
+            self._settle(call, intent.verdict)
+        elif intent.verdict == "allow" and rules_apply:
+            call.by_policy = True
+            self._record_decision(call, POLICY, "approve")
+            self._move(call, "approve")
+
+    def _decide(self, call: Call, caller: Caller, decision: Decision, reason: str | None) -> None:
+        call.request_id, call.reason = caller.request_id, reason
+        self._record_decision(call, caller.principal_id, decision)
+        if decision == "approve":
+            self._move(call, "approve")
+        else:
+            message = f"An approver denied this call: {reason}" if reason else "An approver denied this call."
+            self._settle(call, outcome.rejected("denied", message))
+
+    def _record_decision(self, call: Call, approver: str, decision: Decision) -> None:
+        call.decision, call.approver = decision, approver
+        self.note(call, "decision", decision, approver)
+
+    def _expire(self, calls: list[Call]) -> None:
+        for call in calls:
+            self._settle(call, outcome.rejected("approval_expired", "Nobody decided this call in time."))
+
+    def _reopen(self, call: Call, warning: str | None = None) -> None:
+        """Make a call without a result wait for a fresh decision."""
+        if not call.pending:
+            self._move(call, "reopen")
+            self.note(call, "reopened")
+        call.decision = call.approver = call.reason = None
+        call.by_policy, call.warning = False, warning
+        self.change.calls[call.call_id] = call
+
+    def _settle(self, call: Call, ending: Outcome) -> None:
+        self._move(call, ending.status)
+        call.result, call.diff = ending.result, None
+        self.note(call, "result", ending.status)

@@ -1,0 +1,1 @@
+"""Everything that happens after a command is accepted: turns, calls, recovery and upkeep."""

@@ -1,0 +1,20 @@
+"""The parts of a server that both the verbs and the runner work with."""
+
+from dataclasses import dataclass
+
+from axlr.config import Config
+from axlr.context.composer import Composer
+from axlr.providers.catalogue import Catalogue
+from axlr.runner.telemetry import Telemetry
+from axlr.store.transaction import Store
+from axlr.tools.toolbox import Toolbox
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    config: Config
+    store: Store
+    catalogue: Catalogue
+    toolbox: Toolbox
+    composer: Composer
+    telemetry: Telemetry

@@ -1,0 +1,68 @@
+"""How queued work reaches a runner. A queue only delivers: the claim in the work's own record keeps it safe."""
+
+import asyncio
+from collections import Counter
+from typing import Protocol
+
+from axlr.core.work import Work
+from axlr.runner.runner import Runner
+from axlr.store import records
+from axlr.store.transaction import Ref, Transaction
+
+THIS_PROCESS = "local"
+
+
+class Queue(Protocol):
+    def serves(self, group: str) -> bool:
+        """Whether this node does the jobs of `runs`, `search` or `maintenance`."""
+
+    async def start(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+    async def unfinished(self, owner: str) -> int:
+        """How many of the principal's turns and direct calls are queued or running."""
+
+    async def depth(self) -> int:
+        """How much work waits for a runner."""
+
+
+class LocalQueue:
+    """With one process, a command claims its own work in its own transaction, and the busy rows are the queue."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._unfinished: Counter[str] = Counter()
+        runner.parts.store.observers.append(self._enqueue)
+
+    def serves(self, group: str) -> bool:
+        return True
+
+    async def start(self) -> None:
+        """No other process has this store, so whatever is busy was left by the last one."""
+        busy = await records.busy(self._runner.parts.store.database)
+        await asyncio.gather(
+            *(self._recover(Ref(work_id, session_id), owner) for work_id, session_id, owner, _ in busy)
+        )
+
+    async def close(self) -> None:
+        pass
+
+    async def unfinished(self, owner: str) -> int:
+        return self._unfinished[owner]
+
+    async def depth(self) -> int:
+        return self._runner.queued
+
+    async def _recover(self, ref: Ref, owner: str) -> None:
+        if task := await self._runner.take_over(ref, THIS_PROCESS, lambda work: True):
+            self._count(owner, task)
+
+    def _enqueue(self, transaction: Transaction, work: Work) -> None:
+        if work.change.queued:
+            work.take(THIS_PROCESS)
+            transaction.after_commit(lambda: self._count(work.owner, self._runner.start(work)))
+
+    def _count(self, owner: str, task: asyncio.Task[None]) -> None:
+        self._unfinished[owner] += 1
+        task.add_done_callback(lambda _: self._unfinished.subtract([owner]))

@@ -1,0 +1,59 @@
+"""The jobs that nobody asks for: expiring approvals and chaining the audit log."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from axlr.config import Config
+from axlr.core.call import Call
+from axlr.core.errors import ApiError
+from axlr.core.values import timestamp
+from axlr.runner.parts import Parts
+from axlr.store import lists
+from axlr.store.database import ConflictError, StorageError
+from axlr.store.transaction import Ref, Store, Transaction
+
+log = logging.getLogger(__name__)
+
+INTERVAL_SECONDS = 0.25
+EXPIRY_BATCH = 200
+
+
+async def repeat(job: Callable[[], Awaitable[bool]]) -> None:
+    """Run `job` for ever: at once while it says that there is more, and otherwise after a pause."""
+    while True:
+        more = False
+        try:
+            more = await job()
+        except (ConflictError, StorageError):
+            pass  # another node did it, or the commands that meet the same failure report it
+        except Exception:
+            log.exception("a background job broke")
+        await asyncio.sleep(0 if more else INTERVAL_SECONDS)
+
+
+def _cutoff(config: Config) -> str:
+    """Calls that have waited since this time are overdue. With no limit, it is before every time."""
+    seconds = config.approvals.expire_after_seconds
+    return timestamp(-seconds) if seconds else ""
+
+
+def overdue(config: Config, call: Call) -> bool:
+    return call.waiting_since is not None and call.waiting_since <= _cutoff(config)
+
+
+async def expire_approvals(parts: Parts) -> bool:
+    found = await lists.overdue_calls(parts.store.database, _cutoff(parts.config), EXPIRY_BATCH)
+    await asyncio.gather(*(_expire(parts.config, parts.store, ref) for ref in set(found)))
+    return len(found) == EXPIRY_BATCH
+
+
+async def _expire(config: Config, store: Store, ref: Ref) -> None:
+    async def expire(transaction: Transaction) -> None:
+        work = await transaction.edit(ref)
+        if calls := [call for call in work.calls if overdue(config, call)]:
+            work.expire(calls)
+
+    with suppress(ApiError):
+        await store.transact(expire)

@@ -1,0 +1,170 @@
+"""Builds the parts of a server and owns their lifetime."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from axlr.config import Config, ConfigError
+from axlr.config.state_dir import claim_state_dir
+from axlr.context.composer import Composer
+from axlr.providers.catalogue import Catalogue
+from axlr.runner import upkeep
+from axlr.runner.parts import Parts
+from axlr.runner.queue import LocalQueue
+from axlr.runner.runner import Runner
+from axlr.runner.telemetry import Telemetry
+from axlr.store import audit
+from axlr.store.sqlite import Sqlite
+from axlr.store.transaction import Store
+from axlr.tools.toolbox import Toolbox
+from axlr.transports.listeners import Listeners
+from axlr.verbs.service import BUILT_IN, Action, Actions, Service
+
+log = logging.getLogger(__name__)
+
+Job = Callable[[], Coroutine[None, None, None]]
+
+
+@dataclass(frozen=True, slots=True)
+class _Assembly:
+    """The parts for one life of a server, none of them open yet."""
+
+    parts: Parts
+    runner: Runner
+    service: Service
+    listeners: Listeners
+    maintenance: list[Job]
+
+
+class Server:
+    """An agent server in this process's event loop.
+
+    Making one checks the configuration and binds nothing. It installs no signal handler and keeps no global state.
+
+    `tools` are typed Python functions, offered behind the same gate and fence as every other tool. `clear` and `pack`
+    (given the session's id), `unload`, `index` and `update_index` replace the built-in actions: each returns a
+    message for the reply, and None in its place makes the verb answer 501.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        tools: Iterable[Callable[..., object]] = (),
+        clear: Action = BUILT_IN,
+        pack: Action = BUILT_IN,
+        unload: Action = BUILT_IN,
+        index: Action = BUILT_IN,
+        update_index: Action = BUILT_IN,
+        profile: str = "all",
+        http: bool = True,
+        transport: Any = None,
+    ) -> None:
+        self.config = config
+        self._functions = list(tools)
+        self._actions = Actions(clear, pack, unload, index, update_index)
+        self._profile, self._http, self._transport = profile, http, transport
+        self._unused: _Assembly | None = self._assemble()
+        self._running: tuple[_Assembly, AsyncExitStack] | None = None
+
+    @property
+    def address(self) -> str | None:
+        """`host:port` of the API listener, while the server runs."""
+        return self._running[0].listeners.api_address if self._running else None
+
+    @property
+    def probe_address(self) -> str | None:
+        return self._running[0].listeners.probe_address if self._running else None
+
+    @property
+    def grpc_address(self) -> str | None:
+        return self._running[0].listeners.grpc_address if self._running else None
+
+    async def start(self) -> None:
+        """Returns once every listener is bound. A failure leaves nothing open, and `start` may be tried again."""
+        if self._running:
+            raise RuntimeError("the server is already running")
+        assembly, self._unused = self._unused or self._assemble(), None
+        parts, queue, listeners = assembly.parts, assembly.service.queue, assembly.listeners
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(parts.telemetry.close)
+            await listeners.bind()
+            stack.push_async_callback(listeners.close)
+            stack.enter_context(claim_state_dir(self.config.state_dir))
+            await parts.store.database.open()
+            stack.push_async_callback(parts.store.database.close)
+            stack.push_async_callback(parts.catalogue.close)
+            await parts.toolbox.start()
+            stack.push_async_callback(parts.toolbox.close)
+            stack.push_async_callback(queue.close)
+            stack.push_async_callback(assembly.runner.close)
+            await queue.start()
+            if queue.serves("maintenance"):
+                stack.push_async_callback(_cancel, [asyncio.create_task(job()) for job in assembly.maintenance])
+            await listeners.serve()
+            stack.push_async_callback(listeners.close)  # first to go, so that no request outlives the store
+            self._running = assembly, stack.pop_all()
+        log.info("listening", extra={"api": self.address, "probe": self.probe_address, "grpc": self.grpc_address})
+
+    async def stop(self, timeout: float = 10) -> None:
+        """Stop intake, end streams and let running calls and requests finish.
+
+        Past `timeout` seconds the rest is closed by force, and `TimeoutError` is raised.
+        """
+        if not self._running:
+            return
+        (assembly, stack), self._running = self._running, None
+        async with stack, asyncio.timeout(timeout):
+            assembly.service.stop()
+            assembly.listeners.stop_intake()
+            await asyncio.gather(assembly.runner.stop(), assembly.listeners.drain())
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *raised: object) -> None:
+        await self.stop()
+
+    def _assemble(self) -> _Assembly:
+        config = self.config
+        if self._profile != "all" or not self._http:
+            raise ConfigError(["database_url: is needed for worker profiles and for a node without HTTP"])
+        store = Store(Sqlite(Path(config.state_dir)))
+        toolbox = Toolbox(config, _host_tools(config, self._functions))
+        catalogue = Catalogue(config, self._transport)
+        parts = Parts(config, store, catalogue, toolbox, Composer(config, store.database), Telemetry(config, store))
+        runner = Runner(parts)
+        service = Service(parts, LocalQueue(runner), self._actions)
+        return _Assembly(parts, runner, service, Listeners(service, http=self._http), _maintenance(parts))
+
+
+def _host_tools(config: Config, functions: list[Callable[..., object]]) -> list[Any]:
+    if not functions:
+        return []
+    from axlr.tools.host import host_tool
+
+    return [host_tool(function) for function in functions]
+
+
+def _maintenance(parts: Parts) -> list[Job]:
+    config = parts.config
+    jobs: list[Job] = [partial(upkeep.repeat, partial(audit.extend_chain, parts.store.database))]
+    if config.approvals.expire_after_seconds:
+        jobs.append(partial(upkeep.repeat, partial(upkeep.expire_approvals, parts)))
+    if config.webhooks:
+        from axlr.runner.webhooks import Receiver
+
+        jobs += [Receiver(parts.store, config.webhooks, index).deliver for index in range(len(config.webhooks))]
+    return jobs
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,66 @@
+"""The audit log's hash chain.
+
+A command only inserts its records. They get their position and hash afterwards, in the order that they became
+visible, so that no command waits for another's hash. Two nodes that chain at once conflict on the position.
+"""
+
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select, update
+
+from axlr.core.audit import GENESIS, chained
+from axlr.store.database import Database, Write
+from axlr.store.lists import LIMIT
+from axlr.store.tables import audit
+
+BATCH = 500
+
+_links = select(audit.c.position, audit.c.hash, audit.c.doc).order_by(audit.c.position).limit(LIMIT)
+_CHAIN = _links.where(audit.c.position > bindparam("after"))
+_CHAIN_OF_CALL = _links.where(audit.c.call_id == bindparam("call_id"), audit.c.position + 0 > bindparam("after"))
+_HEAD = (
+    select(audit.c.position, audit.c.hash)
+    .where(audit.c.position.is_not(None))
+    .order_by(audit.c.position.desc())
+    .limit(1)
+)
+_UNCHAINED = select(audit.c.id, audit.c.doc).where(audit.c.position.is_(None)).order_by(audit.c.id).limit(BATCH)
+_LINK = (
+    update(audit)
+    .where(audit.c.id == bindparam("key"), audit.c.position.is_(None))
+    .values(position=bindparam("position"), hash=bindparam("hash"))
+)
+
+
+class Link(NamedTuple):
+    position: int
+    hash: str
+    record: bytes
+
+
+async def extend_chain(database: Database) -> bool:
+    """Chain one batch of records, and say whether more may be waiting."""
+    rows = await database.fetch(_UNCHAINED)
+    if not rows:
+        return False
+    [(position, digest)] = await database.fetch(_HEAD) or [(0, GENESIS)]
+    writes = []
+    for key, doc in rows:
+        position, digest = position + 1, chained(digest, doc)
+        writes.append(Write(_LINK, {"key": key, "position": position, "hash": digest}, guarded=True))
+    await database.commit(writes)
+    return len(rows) == BATCH
+
+
+async def page(database: Database, after: int, limit: int, call_id: str | None = None) -> list[Link]:
+    rows = await database.fetch(_CHAIN_OF_CALL if call_id else _CHAIN, after=after, limit=limit, call_id=call_id)
+    return [Link(*row) for row in rows]
+
+
+async def whole_chain(database: Database) -> AsyncIterator[Link]:
+    after = 0
+    while links := await page(database, after, BATCH):
+        for link in links:
+            yield link
+        after = links[-1].position

@@ -1,0 +1,133 @@
+"""What both databases do alike: compile each statement once, and commit in groups.
+
+Whatever is submitted while one commit is on its way to the disk goes into the next, so there is no timer, and the
+cost of a sync is shared by everyone who waits for it.
+"""
+
+import asyncio
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import ClauseElement, Dialect
+
+from axlr.core.values import Json
+
+log = logging.getLogger(__name__)
+
+Row = tuple[Any, ...]
+
+
+class StorageError(Exception):
+    """The database failed. A commit that ends this way may or may not have taken effect."""
+
+
+class ConflictError(Exception):
+    """Someone else wrote first, and nothing of this transaction was stored."""
+
+
+class Write(NamedTuple):
+    statement: ClauseElement
+    parameters: Json
+    guarded: bool = False
+    """The transaction conflicts unless this changes a row."""
+
+
+Done = Callable[[Exception | None], None]
+Submission = tuple[Sequence[Write], Done]
+
+
+class Database(ABC):
+    shared: bool
+    """Whether other processes write too, so that nothing in this one's memory is known to be current."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.on_commit: Callable[[float], None] = lambda seconds: None
+        self._compiled = lru_cache(maxsize=512)(self._compile)
+        self._waiting: list[Submission] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Connect, and bring the schema up to date."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def fetch(self, statement: ClauseElement, /, **parameters: object) -> list[Row]:
+        """Read what is committed."""
+
+    @abstractmethod
+    async def _transact(self, submissions: Sequence[Sequence[Write]]) -> None:
+        """Store all of these durably, or none. No two of them depend on each other's order."""
+
+    def render(self, statement: ClauseElement, parameters: Json) -> tuple[str, Json]:
+        sql, constants = self._compiled(statement)
+        return sql, constants | parameters if constants else parameters
+
+    def submit(self, writes: Sequence[Write], done: Done) -> None:
+        """`done` is called once, with the error or None, whatever becomes of the task that submitted."""
+        self._waiting.append((writes, done))
+        if self._writer is None:
+            self._writer = asyncio.create_task(self._write())
+
+    async def commit(self, writes: Sequence[Write], done: Done | None = None) -> None:
+        ended = asyncio.get_running_loop().create_future()
+
+        def report(error: Exception | None) -> None:
+            if not ended.done():
+                ended.set_result(error)
+            if done:
+                done(error)
+
+        self.submit(writes, report)
+        if error := await ended:
+            raise error
+
+    async def flush(self) -> None:
+        while self._writer:
+            await asyncio.shield(self._writer)
+
+    def _compile(self, statement: ClauseElement) -> tuple[str, Json]:
+        compiled: Any = statement.compile(dialect=self.dialect)
+        if compiled.post_compile_params:
+            expanded = compiled.construct_expanded_state(dict.fromkeys(_required(compiled)))
+            sql, values = expanded.statement, expanded.parameters
+        else:
+            sql, values = compiled.string, compiled.params
+        return sql, {name: value for name, value in values.items() if name not in _required(compiled)}
+
+    async def _write(self) -> None:
+        try:
+            while self._waiting:
+                group, self._waiting = self._waiting, []
+                await self._commit_group(group)
+        finally:
+            self._writer = None
+
+    async def _commit_group(self, group: list[Submission]) -> None:
+        error, started = None, time.perf_counter()
+        try:
+            await self._transact([writes for writes, _ in group])
+            self.on_commit(time.perf_counter() - started)
+        except Exception as raised:
+            error = raised
+        if error and len(group) > 1 and not isinstance(error, StorageError):
+            # Nothing was stored, and the fault is one submission's own: halve the group until it stands alone.
+            await self._commit_group(group[: len(group) // 2])
+            await self._commit_group(group[len(group) // 2 :])
+            return
+        for _, done in group:
+            try:
+                done(error)
+            except Exception:
+                log.exception("a step after a commit failed")
+
+
+def _required(compiled: Any) -> set[str]:
+    return {name for bind, name in compiled.bind_names.items() if bind.required}

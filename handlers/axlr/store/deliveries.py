@@ -1,0 +1,50 @@
+"""Webhook messages that their receiver has not yet accepted."""
+
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, delete, insert, select, update
+
+from axlr.core.values import new_id, timestamp
+from axlr.store.database import Database, Write
+from axlr.store.lists import LIMIT
+from axlr.store.tables import deliveries
+
+_ADD = insert(deliveries)
+_DUE = (
+    select(deliveries.c.id, deliveries.c.attempts, deliveries.c.due_at, deliveries.c.doc)
+    .where(deliveries.c.receiver == bindparam("receiver"), deliveries.c.due_at <= bindparam("now"))
+    .order_by(deliveries.c.due_at)
+    .limit(LIMIT)
+)
+_POSTPONE = (
+    update(deliveries)
+    .where(deliveries.c.id == bindparam("key"), deliveries.c.due_at == bindparam("old_due_at"))
+    .values(attempts=bindparam("attempts"), due_at=bindparam("due_at"))
+)
+_DROP = delete(deliveries).where(deliveries.c.id == bindparam("key"))
+
+
+class Delivery(NamedTuple):
+    id: str
+    attempts: int
+    due_at: str
+    body: bytes
+
+
+def add(receiver: str, body: bytes) -> Write:
+    return Write(_ADD, {"id": new_id(), "receiver": receiver, "attempts": 0, "due_at": timestamp(), "doc": body})
+
+
+async def due(database: Database, receiver: str, limit: int) -> list[Delivery]:
+    return [Delivery(*row) for row in await database.fetch(_DUE, receiver=receiver, now=timestamp(), limit=limit)]
+
+
+async def postpone(database: Database, delivery: Delivery, attempts: int, due_at: str) -> Delivery:
+    """Conflicts if another node has taken the delivery meanwhile."""
+    row = {"key": delivery.id, "old_due_at": delivery.due_at, "attempts": attempts, "due_at": due_at}
+    await database.commit([Write(_POSTPONE, row, guarded=True)])
+    return delivery._replace(attempts=attempts, due_at=due_at)
+
+
+async def drop(database: Database, delivery: Delivery) -> None:
+    await database.commit([Write(_DROP, {"key": delivery.id})])

@@ -1,0 +1,161 @@
+"""Following a session's events: from memory while a reader keeps up, and from the database when it does not."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct, json
+from sqlalchemy import bindparam, func, select
+
+from axlr.core.errors import ApiError
+from axlr.core.events import Event
+from axlr.core.record import SessionRecord
+from axlr.core.session import Session
+from axlr.core.transcript import Entry
+from axlr.store import records
+from axlr.store.database import Database
+from axlr.store.tables import events
+
+BATCH_EVENTS = 256
+BATCH_BYTES = 256 * 1024
+
+_in_range = (events.c.session_id == bindparam("id")) & events.c.sequence.between(bindparam("first"), bindparam("last"))
+_SIZES = select(func.length(events.c.doc)).where(_in_range).order_by(events.c.sequence)
+_EVENTS = select(events.c.sequence, events.c.type, events.c.doc).where(_in_range).order_by(events.c.sequence)
+
+
+async def read(database: Database, session_id: str, after: int, through: int) -> list[Event]:
+    """One batch of the events after `after`."""
+    last = min(through, after + BATCH_EVENTS)
+    if last > after + 1:
+        sizes = await database.fetch(_SIZES, id=session_id, first=after + 1, last=last)
+        last = after + records.fitting(sizes, BATCH_BYTES)
+    return [Event(*row) for row in await database.fetch(_EVENTS, id=session_id, first=after + 1, last=last)]
+
+
+class _Text(Struct):
+    text: str
+
+
+class _Delta(Struct):
+    payload: _Text
+
+
+async def unfinished_message(database: Database, record: SessionRecord) -> Entry | None:
+    """What was streamed of the model step under way."""
+    parts: dict[str, list[str]] = {"text.delta": [], "reasoning.delta": []}
+    after = record.turn.kept_through
+    while after < record.last_sequence:
+        for after, kind, data in await read(database, record.id, after, record.last_sequence):  # noqa: B007, B020
+            parts[kind].append(json.decode(data, type=_Delta).payload.text)
+    text, reasoning = map("".join, parts.values())
+    return Entry("assistant", text, reasoning=reasoning or None) if text or reasoning else None
+
+
+class Follower:
+    """One reader's place in a journal. It holds at most one batch, however slowly it reads."""
+
+    def __init__(self, database: Database, session_id: str, after: int) -> None:
+        self.after = after
+        self.head = 0
+        self.busy = False
+        self.gone = False
+        self._database, self._session_id = database, session_id
+        self._version = 0
+        self._stale = False
+        self._inbox: list[Event] = []
+        self._inbox_bytes = 0
+        self._wakeup: asyncio.Future[None] | None = None
+
+    @property
+    def caught_up(self) -> bool:
+        return self.after >= self.head
+
+    async def refresh(self) -> SessionRecord:
+        self._stale = False
+        record = await records.session_record(self._database, self._session_id)
+        self._learn(record)
+        return record
+
+    async def take(self, limit: int = BATCH_EVENTS) -> list[Event]:
+        """The next events, without waiting for any."""
+        if self._stale:
+            try:
+                await self.refresh()
+            except ApiError:
+                self.gone = True
+        if self.caught_up or self.gone:
+            return []
+        if self._inbox and self._inbox[0].sequence <= self.after + 1 <= self._inbox[-1].sequence:
+            first = self.after + 1 - self._inbox[0].sequence
+            batch = self._inbox[first : first + limit]
+        else:
+            batch = await read(self._database, self._session_id, self.after, min(self.head, self.after + limit))
+        self.gone = not batch
+        self.after += len(batch)
+        if self.caught_up:
+            self._inbox, self._inbox_bytes = [], 0
+        return batch
+
+    async def wait(self) -> None:
+        """Until there may be more to take, or `wake` is called."""
+        if self.caught_up and not self._stale and not self.gone:
+            self._wakeup = asyncio.get_running_loop().create_future()
+            await self._wakeup
+
+    def wake(self) -> None:
+        if self._wakeup and not self._wakeup.done():
+            self._wakeup.set_result(None)
+
+    def outdate(self) -> None:
+        self._stale = True
+        self.wake()
+
+    def deliver(self, session: Session) -> None:
+        new = session.change.events
+        if self._inbox_bytes > BATCH_BYTES or (new and self._inbox and self._inbox[-1].sequence + 1 != new[0].sequence):
+            self._inbox, self._inbox_bytes = [], 0
+        self._inbox += new
+        self._inbox_bytes += sum(len(event.data) for event in new)
+        self.gone = session.change.deleted
+        self._learn(session.record)
+        self.wake()
+
+    def _learn(self, record: SessionRecord) -> None:
+        if record.version > self._version:
+            self._version, self.head, self.busy = record.version, record.last_sequence, record.claim.holder is not None
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.followers: dict[str, list[Follower]] = {}
+
+    @contextmanager
+    def follow(self, session_id: str, after: int) -> Iterator[Follower]:
+        """Call `refresh` first: from here on, no commit can fall between that read and the deliveries."""
+        follower = Follower(self._database, session_id, after)
+        followers = self.followers.setdefault(session_id, [])
+        followers.append(follower)
+        try:
+            yield follower
+        finally:
+            followers.remove(follower)
+            if not followers:
+                del self.followers[session_id]
+
+    def publish(self, session: Session) -> None:
+        """This process has committed the session's change."""
+        if session.change.events or session.change.deleted:
+            for follower in self.followers.get(session.id, ()):
+                follower.deliver(session)
+
+    def outdate(self, session_id: str) -> None:
+        """The session may have changed without this process seeing how."""
+        for follower in self.followers.get(session_id, ()):
+            follower.outdate()
+
+    def wake_all(self) -> None:
+        for followers in self.followers.values():
+            for follower in followers:
+                follower.wake()

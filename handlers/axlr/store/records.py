@@ -1,0 +1,154 @@
+"""Reads and writes of sessions, calls and entries: the only place where they turn into rows and back."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, takewhile
+
+from msgspec import json
+from sqlalchemy import ClauseElement, Table, bindparam, delete, func, insert, select, union_all, update
+
+from axlr.core.call import Call
+from axlr.core.errors import ApiError
+from axlr.core.record import SessionRecord
+from axlr.core.session import Session
+from axlr.core.transcript import Entry
+from axlr.core.work import Work
+from axlr.store.database import Database, Row, Write
+from axlr.store.tables import audit, calls, entries, events, sessions
+
+decode_session = json.Decoder(SessionRecord).decode
+decode_call = json.Decoder(Call).decode
+_decode_entry = json.Decoder(Entry).decode
+
+
+def guarded_update(table: Table, *columns: str) -> ClauseElement:
+    key = table.primary_key.columns[0]
+    return (
+        update(table)
+        .where(key == bindparam("key"), table.c.version == bindparam("old_version"))
+        .values({name: bindparam(name) for name in ("version", "doc", *columns)})
+    )
+
+
+_SESSION = select(sessions.c.doc).where(sessions.c.id == bindparam("id"))
+_CALL = select(calls.c.doc).where(calls.c.id == bindparam("id"))
+_ENTRIES = (
+    select(entries.c.doc)
+    .where(entries.c.session_id == bindparam("id"), entries.c.position.between(bindparam("first"), bindparam("last")))
+    .order_by(entries.c.position)
+)
+_in_range = (entries.c.session_id == bindparam("id")) & entries.c.seq.between(bindparam("first"), bindparam("last"))
+_MESSAGE_SIZES = select(func.length(entries.c.doc)).where(_in_range).order_by(entries.c.seq)
+_MESSAGES = select(entries.c.doc).where(_in_range).order_by(entries.c.seq)
+_BUSY = union_all(
+    select(sessions.c.id, sessions.c.id, sessions.c.owner, sessions.c.holder).where(sessions.c.holder.is_not(None)),
+    select(calls.c.id, calls.c.session_id, calls.c.owner, calls.c.holder).where(calls.c.holder.is_not(None)),
+)
+
+_ADD_SESSION, _ADD_CALL, _ADD_ENTRY, _ADD_EVENT = map(insert, (sessions, calls, entries, events))
+_ADD_AUDIT = insert(audit).values(call_id=bindparam("call_id"), doc=bindparam("doc")).inline()
+_SAVE_SESSION = guarded_update(sessions, "holder", "pinned", "updated_at")
+_SAVE_PROGRESS = guarded_update(sessions)  # streamed text touches no index
+_SAVE_CALL = guarded_update(calls, "status", "holder", "waiting_since")
+_DROP_SESSION = delete(sessions).where(sessions.c.id == bindparam("key"), sessions.c.version == bindparam("version"))
+_DROP_PARTS = [delete(table).where(table.c.session_id == bindparam("key")) for table in (entries, events, calls)]
+
+
+async def session_record(database: Database, session_id: str) -> SessionRecord:
+    for (doc,) in await database.fetch(_SESSION, id=session_id):
+        return decode_session(doc)
+    raise ApiError("not_found", f"session_id: there is no session {session_id}")
+
+
+async def call(database: Database, call_id: str) -> Call:
+    for (doc,) in await database.fetch(_CALL, id=call_id):
+        return decode_call(doc)
+    raise ApiError("not_found", f"call_id: there is no call {call_id}")
+
+
+async def session(database: Database, session_id: str) -> Session:
+    """The record and its open calls, as they were at one moment."""
+    record = await session_record(database, session_id)
+    while record.open_calls:
+        open_calls = [await call(database, call_id) for call_id in record.open_calls]
+        before, record = record, await session_record(database, session_id)
+        if record.version == before.version:
+            return Session(record, open_calls)
+    return Session(record, [])
+
+
+async def log_entries(database: Database, session_id: str, start: int, end: int) -> list[Entry]:
+    """Messages and rail items, from position `start` up to but not including `end`."""
+    return [_decode_entry(doc) for (doc,) in await database.fetch(_ENTRIES, id=session_id, first=start, last=end - 1)]
+
+
+async def messages(database: Database, session_id: str, after: int, through: int, max_bytes: int) -> list[Entry]:
+    """As many of these messages as fit in `max_bytes`, and at least one."""
+    if through <= after:
+        return []
+    sizes = await database.fetch(_MESSAGE_SIZES, id=session_id, first=after + 1, last=through)
+    rows = await database.fetch(_MESSAGES, id=session_id, first=after + 1, last=after + fitting(sizes, max_bytes))
+    return [_decode_entry(doc) for (doc,) in rows]
+
+
+def fitting(sizes: Sequence[Row], max_bytes: int) -> int:
+    """How many of the leading rows, whose first column is a size, make a page. A page always advances."""
+    return max(1, sum(1 for _ in takewhile(max_bytes.__ge__, accumulate(row[0] for row in sizes))))
+
+
+async def busy(database: Database) -> list[Row]:
+    """The id, session id (None for a direct call), owner and holder of all work that has not ended."""
+    return await database.fetch(_BUSY)
+
+
+def writes(work: Work, *, claim_moved: bool) -> Iterator[Write]:
+    """The rows of a sealed change. Versions rise in memory here, so `work` is good only if these are committed."""
+    change = work.change
+    if isinstance(work, Session):
+        yield from _session_writes(work, change.revised or claim_moved)
+    for changed in change.calls.values():
+        yield _call_write(changed)
+    for entry in change.entries:
+        row = {"session_id": work.id, "position": entry.position, "seq": entry.seq, "doc": json.encode(entry)}
+        yield Write(_ADD_ENTRY, row)
+    for sequence, kind, data in change.events:
+        yield Write(_ADD_EVENT, {"session_id": work.id, "sequence": sequence, "type": kind, "doc": data})
+    for record in change.audit:
+        yield Write(_ADD_AUDIT, {"call_id": record.call_id, "doc": json.encode(record)})
+
+
+def _session_writes(session: Session, columns_changed: bool) -> Iterator[Write]:
+    record = session.record
+    if session.change.deleted:
+        yield Write(_DROP_SESSION, {"key": record.id, "version": record.version}, guarded=True)
+        yield from (Write(statement, {"key": record.id}) for statement in _DROP_PARTS)
+        return
+    record.version += 1
+    row = {
+        "version": record.version,
+        "holder": record.claim.holder,
+        "pinned": 1 if record.pinned else None,
+        "updated_at": record.updated_at,
+        "doc": json.encode(record),
+    }
+    if record.version == 1:
+        yield Write(_ADD_SESSION, row | {"id": record.id, "owner": record.owner})
+    else:
+        statement = _SAVE_SESSION if columns_changed else _SAVE_PROGRESS
+        yield Write(statement, row | {"key": record.id, "old_version": record.version - 1}, guarded=True)
+
+
+def _call_write(changed: Call) -> Write:
+    changed.version += 1
+    row = {
+        "version": changed.version,
+        "status": changed.status,
+        "holder": changed.claim.holder if changed.claim else None,
+        "waiting_since": changed.waiting_since,
+        "doc": json.encode(changed),
+    }
+    if changed.version > 1:
+        return Write(_SAVE_CALL, row | {"key": changed.call_id, "old_version": changed.version - 1}, guarded=True)
+    # A model may make up any name, and only a known tool's is fit for a text column.
+    tool = changed.tool if changed.identity else ""
+    keys = {"id": changed.call_id, "session_id": changed.session_id, "owner": changed.owner, "tool": tool}
+    return Write(_ADD_CALL, row | keys)

@@ -1,0 +1,45 @@
+"""The schema's version, and the way to the current one. Alembic is imported only when there is something to do."""
+
+from pathlib import Path
+
+from sqlalchemy import URL, NullPool, column, create_engine, event, select, table
+from sqlalchemy.exc import DBAPIError
+
+from axlr.store.database import Database, StorageError
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+_VERSION = select(table("alembic_version", column("version_num")))
+
+
+def revisions() -> list[str]:
+    """Oldest first. A migration's file name starts with its revision, and they form one line."""
+    return sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+
+
+async def is_current(database: Database, has_schema: bool) -> bool:
+    """Refuses a store that a newer release has written, before anything touches it."""
+    found = [version for (version,) in await database.fetch(_VERSION)] if has_schema else []
+    known = revisions()
+    if found and found[0] not in known:
+        raise StorageError(
+            f"the store has format {found[0]}, and this release knows formats up to {known[-1]}: "
+            "run the newer release that wrote it"
+        )
+    return found == known[-1:]
+
+
+def migrate(url: URL) -> None:
+    """All steps are one transaction."""
+    from alembic import command
+    from alembic.config import Config
+
+    engine = create_engine(url, poolclass=NullPool)
+    if engine.name == "sqlite":  # Python's driver begins no transaction for DDL by itself
+        event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+    try:
+        with engine.begin() as connection:
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+            command.upgrade(config, "head")
+    except DBAPIError as error:
+        raise StorageError(f"the schema could not be migrated: {error.orig}") from error

@@ -1,0 +1,117 @@
+"""The tables, for both databases.
+
+A record is one JSON document in `doc`, stored as bytes because PostgreSQL's text holds no NUL. The other columns
+repeat what queries filter or order by. `version` rises on every write, and every update is conditional on it.
+"""
+
+from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text, text
+
+metadata = MetaData()
+
+# Ids and times are compared as bytes, whatever the database's locale.
+Key = Text().with_variant(Text(collation="C"), "postgresql")
+# SQLite numbers rows by itself only for a primary key that is spelled INTEGER.
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def partial_index(name: str, where: str, *columns: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("owner", Key, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("holder", Key),
+    Column("pinned", Integer),
+    Column("updated_at", Key, nullable=False),
+    Column("doc", LargeBinary, nullable=False),
+    Index("sessions_by_owner", "owner", "updated_at", "id"),
+    Index("sessions_by_activity", "updated_at", "id"),
+    partial_index("sessions_busy", "holder IS NOT NULL", "owner", "holder"),
+    partial_index("sessions_pinned", "pinned IS NOT NULL", "owner", "updated_at"),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    Column("session_id", Key, primary_key=True),
+    Column("position", BigInteger, primary_key=True),
+    Column("seq", BigInteger),
+    Column("doc", LargeBinary, nullable=False),
+    partial_index("messages", "seq IS NOT NULL", "session_id", "seq"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("session_id", Key, primary_key=True),
+    Column("sequence", BigInteger, primary_key=True),
+    Column("type", Key, nullable=False),
+    Column("doc", LargeBinary, nullable=False),
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("session_id", Key),
+    Column("owner", Key, nullable=False),
+    Column("tool", Key, nullable=False),
+    Column("status", Key, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("holder", Key),
+    Column("waiting_since", Key),
+    Column("doc", LargeBinary, nullable=False),
+    Index("calls_by_status", "status", "id"),
+    Index("calls_by_owner", "owner", "id"),
+    Index("calls_by_tool", "tool", "id"),
+    partial_index("calls_by_session", "session_id IS NOT NULL", "session_id", "id"),
+    partial_index("calls_busy", "holder IS NOT NULL", "owner", "holder"),
+    partial_index("calls_waiting", "waiting_since IS NOT NULL", "waiting_since"),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("principal", Key, primary_key=True),
+    Column("key", Key, primary_key=True),
+    Column("fingerprint", LargeBinary, nullable=False),
+    Column("session_id", Key),
+    Column("body", LargeBinary),
+    sqlite_with_rowid=False,
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("call_id", Key, nullable=False),
+    Column("position", BigInteger),
+    Column("hash", Key),
+    Column("doc", LargeBinary, nullable=False),
+    Index("audit_by_call", "call_id"),
+    partial_index("audit_chain", "position IS NOT NULL", "position", unique=True),
+    partial_index("audit_unchained", "position IS NULL", "id"),
+)
+
+profiles = Table(
+    "profiles",
+    metadata,
+    Column("principal", Key, primary_key=True),
+    Column("version", BigInteger, nullable=False),
+    Column("doc", LargeBinary, nullable=False),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("receiver", Key, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", Key, nullable=False),
+    Column("doc", LargeBinary, nullable=False),
+    Index("deliveries_due", "receiver", "due_at"),
+)

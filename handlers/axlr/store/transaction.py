@@ -1,0 +1,171 @@
+"""A command is one transaction: everything that it changes is committed together, or not at all.
+
+Within a process, a lock for each session or direct call puts its writers in line. Between processes the record's
+version does that: the loser gets `ConflictError`, and starts again from what is stored.
+"""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self, TypeVar
+
+from axlr.core.direct import DirectCall
+from axlr.core.session import Session
+from axlr.core.work import Change, Work
+from axlr.store import records
+from axlr.store.database import ConflictError, Database, StorageError, Write
+from axlr.store.journal import Journal
+
+T = TypeVar("T")
+MAX_ATTEMPTS = 100
+
+
+class Ref(NamedTuple):
+    """Names a session, or with no `session_id`, a direct call."""
+
+    id: str
+    session_id: str | None
+
+    @classmethod
+    def of(cls, work: Work) -> "Ref":
+        return cls(work.id, work.id if isinstance(work, Session) else None)
+
+
+@dataclass(slots=True)
+class _Slot:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    users: int = 0
+    work: Work | None = None
+    """As committed, except while the lock is held."""
+
+
+Observer = Callable[["Transaction", Work], None]
+
+
+class Store:
+    """Keeps a record in memory only while a transaction or a run holds it."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.journal = Journal(database)
+        self.observers: list[Observer] = []
+        """Each sees every sealed change before it is committed, and may add to its transaction."""
+        self._slots: dict[str, _Slot] = {}
+
+    def hold(self, work_id: str) -> _Slot:
+        slot = self._slots.get(work_id) or self._slots.setdefault(work_id, _Slot())
+        slot.users += 1
+        return slot
+
+    def release(self, work_id: str) -> None:
+        slot = self._slots[work_id]
+        slot.users -= 1
+        if not slot.users:
+            del self._slots[work_id]
+
+    def transaction(self) -> "Transaction":
+        return Transaction(self)
+
+    async def transact(self, change: Callable[["Transaction"], Awaitable[T]]) -> T:
+        """Run `change` and commit it, again from the start whenever someone else wrote first."""
+        for attempt in range(MAX_ATTEMPTS):
+            with suppress(ConflictError), self.transaction() as transaction:
+                result = await change(transaction)
+                await transaction.commit()
+                return result
+            await asyncio.sleep(random.uniform(0, attempt / 1000))
+        raise StorageError("other writers kept changing the same record")
+
+
+class Transaction:
+    """Changes at most one session or direct call. Leaving the `with` block without a commit forgets every change."""
+
+    __slots__ = ("_after", "_holder", "_id", "_slot", "_store", "work", "writes")
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._slot: _Slot | None = None
+        self._after: list[Callable[[], object]] = []
+        self.work: Work | None = None
+        self.writes: list[Write] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        if self._slot:
+            self._slot.work = None
+            self._unlock(self._slot)
+
+    async def edit(self, ref: Ref, *, trust_memory: bool = False) -> Work:
+        """`trust_memory` suits a writer that refuses nothing: if its copy is out of date, its commit conflicts."""
+        database = self._store.database
+        slot = await self._lock(ref.id)
+        if slot.work is None or Ref.of(slot.work) != ref or (database.shared and not trust_memory):
+            if ref.session_id:
+                slot.work = await records.session(database, ref.id)
+            else:
+                slot.work = DirectCall(await records.call(database, ref.id))
+        self.work, self._holder = slot.work, slot.work.claim.holder
+        return slot.work
+
+    async def session(self, session_id: str) -> Session:
+        session = await self.edit(Ref(session_id, session_id))
+        assert isinstance(session, Session)
+        return session
+
+    async def add(self, work: Work) -> None:
+        (await self._lock(work.id)).work = self.work = work
+        self._holder = None
+
+    def after_commit(self, step: Callable[[], object]) -> None:
+        """`step` runs even if the task that commits is cancelled meanwhile."""
+        self._after.append(step)
+
+    async def commit(self) -> None:
+        store, work, slot = self._store, self.work, self._slot
+        if work:
+            work.seal()
+            for observe in store.observers:
+                observe(self, work)
+            self.writes[:0] = records.writes(work, claim_moved=work.claim.holder != self._holder)
+        elif not self.writes:
+            return
+
+        def settle(error: Exception | None) -> None:
+            try:
+                if error is None:
+                    self._publish()
+                elif work and isinstance(error, StorageError):
+                    store.journal.outdate(work.id)  # it may have been stored all the same
+            finally:
+                if slot and work:
+                    slot.work = None if error or work.change.deleted else work
+                    work.change = Change()
+                    self._unlock(slot)
+
+        self._slot = None  # from here on, only the commit's end may unlock
+        await store.database.commit(self.writes, settle)
+
+    def _publish(self) -> None:
+        if isinstance(self.work, Session):
+            self._store.journal.publish(self.work)
+        for step in self._after:
+            step()
+
+    async def _lock(self, work_id: str) -> _Slot:
+        assert self._slot is None
+        slot = self._store.hold(work_id)
+        try:
+            await slot.lock.acquire()
+        except BaseException:
+            self._store.release(work_id)
+            raise
+        self._slot, self._id = slot, work_id
+        return slot
+
+    def _unlock(self, slot: _Slot) -> None:
+        slot.lock.release()
+        self._store.release(self._id)

@@ -1,0 +1,102 @@
+"""Tools, direct calls, and the reading and deciding of any call."""
+
+from axlr.core.call import Call
+from axlr.core.direct import DirectCall
+from axlr.core.errors import ApiError
+from axlr.core.work import Work
+from axlr.runner.calls import judge
+from axlr.runner.upkeep import overdue
+from axlr.store import lists, records
+from axlr.store.transaction import Ref
+from axlr.verbs import cursors
+from axlr.verbs.command import PAGE_BYTES, Command
+from axlr.verbs.turns import operation
+from axlr_contract import models as api
+
+
+async def list_tools(command: Command, request: api.ListTools) -> api.ToolList:
+    toolbox = command.service.toolbox
+    if request.origin != "local":
+        await toolbox.discovered()
+    tools = [
+        {name: getattr(tool, name) for name in ("name", "origin", "identity", "description", "schema")}
+        | {"available": tool.unavailable_reason is None, "unavailable_reason": tool.unavailable_reason}
+        for tool in toolbox.listing()
+        if request.origin in (None, tool.origin)
+    ]
+    return api.ToolList.model_validate({"tools": tools})
+
+
+async def create_tool_call(command: Command, request: api.CreateToolCall) -> api.CallReceipt:
+    service, toolbox = command.service, command.service.toolbox
+    if toolbox.find(request.tool) is None:
+        await toolbox.discovered()
+    if unavailable := toolbox.unavailable(request.tool):
+        raise unavailable
+    tool = toolbox.find(request.tool)
+    if tool is None:
+        raise ApiError("unknown_tool", f"tool: there is no allowed tool named {request.tool[:200]!r}")
+    if fault := toolbox.check(tool, request.arguments):
+        raise ApiError("invalid_arguments", fault)
+    direct = DirectCall.create(command.caller, await judge(toolbox, tool, request.arguments))
+    if direct.busy:
+        await service.require_queue_room(direct.owner)
+    await command.transaction.add(direct)
+    return api.CallReceipt.model_validate(direct.call)
+
+
+async def get_tool_call(command: Command, request: api.GetToolCall) -> api.Call:
+    call, caller = await records.call(command.service.database, request.call_id), command.caller
+    if not caller.has("approver") and not caller.owns(call.owner):
+        raise ApiError("forbidden", f"call {call.call_id} belongs to another principal")
+    return call.view(caller)
+
+
+async def list_tool_calls(command: Command, request: api.ListToolCalls) -> api.CallList:
+    caller = command.caller
+    owner = None if caller.has("approver") else caller.principal_id
+    filters = {"session_id": request.session_id, "status": request.status, "tool": request.tool, "owner": owner}
+    page, more = await lists.call_page(
+        command.service.database,
+        {name: value for name, value in filters.items() if value is not None},
+        cursors.checked(request.cursor, cursors.ID),
+        request.limit,
+        PAGE_BYTES,
+        newest=request.order == "newest",
+    )
+    next_cursor = page[-1].call_id if more and page else None
+    return api.CallList(calls=[call.view(caller) for call in page], next_cursor=next_cursor)
+
+
+async def decide_session_tool(command: Command, request: api.DecideSessionTool) -> api.Operation:
+    session = await command.transaction.session(request.session_id)
+    call = await _call_of(command, session, request.call_id)
+    if call.session_id != session.id:
+        raise ApiError("not_found", f"call_id: session {session.id} has no call {request.call_id}")
+    session.expect(request.expected_revision)
+    _decide(command, session, call, request)
+    return operation(session)
+
+
+async def decide_tool_call(command: Command, request: api.DecideToolCall) -> api.CallReceipt:
+    session_id = (await records.call(command.service.database, request.call_id)).session_id
+    work = await command.transaction.edit(Ref(session_id or request.call_id, session_id))
+    call = await _call_of(command, work, request.call_id)
+    call.expect(request.expected_revision)
+    _decide(command, work, call, request)
+    return api.CallReceipt.model_validate(call)
+
+
+async def _call_of(command: Command, work: Work, call_id: str) -> Call:
+    """A call that has left the line is only there to be refused."""
+    in_line = next((call for call in work.calls if call.call_id == call_id), None)
+    return in_line or await records.call(command.service.database, call_id)
+
+
+def _decide(command: Command, work: Work, call: Call, request: api.DecideSessionTool | api.DecideToolCall) -> None:
+    config, caller = command.service.config, command.caller
+    if config.approvals.distinct_approver and caller.principal_id in (call.owner, call.requested_by):
+        raise ApiError("forbidden", "approvals.distinct_approver is set, so another principal must decide this call")
+    if overdue(config, call):
+        raise ApiError("invalid_state", f"call {call.call_id} has waited too long, and its approval has expired")
+    work.decide(call, caller, request.decision, request.reason)

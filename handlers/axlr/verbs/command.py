@@ -1,0 +1,72 @@
+"""What a handler works with: the service, the caller, and the one transaction of its request."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from axlr.core.caller import Caller
+from axlr.core.errors import ApiError
+from axlr.core.record import SessionRecord
+from axlr.core.session import Session
+from axlr.store.idempotency import Key
+from axlr.store.transaction import Transaction
+from axlr.verbs.service import Service
+from axlr.verbs.types import Listener
+
+PAGE_BYTES = 3 * 2**20
+
+
+@dataclass(slots=True)
+class Command:
+    """A handler changes what it loads through this. It is committed when the handler returns, and not if it raises."""
+
+    service: Service
+    caller: Caller
+    transaction: Transaction
+
+    async def session(self, session_id: str) -> Session:
+        session = await self.transaction.session(session_id)
+        require_owner(self.caller, session.record)
+        return session
+
+
+@dataclass(slots=True)
+class Exchange:
+    """One request. A streaming verb gets this in place of a command, because it goes on after any commit."""
+
+    service: Service
+    caller: Caller
+    key: Key | None
+    listener: Listener | None
+
+    async def once(self, handle: Callable[[Command], Awaitable[BaseModel | None]]) -> bytes | None:
+        """The reply of `handle`, committed with its changes; or under a key that was used before, the first reply."""
+        service, key = self.service, self.key
+
+        async def attempt(transaction: Transaction) -> bytes | None:
+            if key and (used := await key.earlier_use(service.database)):
+                return used.body
+            result = await handle(Command(service, self.caller, transaction))
+            body = None if result is None else result.__pydantic_serializer__.to_json(result, by_alias=True)
+            if key:
+                transaction.writes.append(key.use(_session_of(transaction), body))
+            return body
+
+        try:
+            return await service.store.transact(attempt)
+        except ApiError:
+            # The refusal may be due to a twin with the same key, which got in while this one waited for the lock.
+            if key and (used := await key.earlier_use(service.database)):
+                return used.body
+            raise
+
+
+def _session_of(transaction: Transaction) -> str | None:
+    work = transaction.work
+    return work.id if isinstance(work, Session) and not work.change.deleted else None
+
+
+def require_owner(caller: Caller, record: SessionRecord) -> None:
+    if not caller.owns(record.owner):
+        raise ApiError("forbidden", f"session {record.id} belongs to another principal")

@@ -1,0 +1,81 @@
+"""The verbs about the server itself: probes, information, models and the audit log."""
+
+from contextlib import suppress
+
+from msgspec import json
+
+from axlr.core.errors import ApiError
+from axlr.providers.types import ProviderError
+from axlr.store import audit, schema
+from axlr.store.database import ConflictError, StorageError
+from axlr.tools.types import Dependency
+from axlr.verbs import cursors
+from axlr.verbs.command import Command
+from axlr.verbs.service import Service
+from axlr.version import __version__
+from axlr_contract import models as api
+
+
+async def liveness(command: Command, request: api.Liveness) -> None:
+    """Being answered is the proof."""
+
+
+async def readiness(command: Command, request: api.Readiness) -> None:
+    if command.service.stopping:
+        raise ApiError("not_ready", "the server is stopping")
+    if missing := [one.name for one in await _dependencies(command.service) if one.required and not one.ready]:
+        raise ApiError("not_ready", f"not ready: {', '.join(missing)}")
+
+
+async def get_info(command: Command, request: api.GetInfo) -> api.Info:
+    service, caller = command.service, command.caller
+    return api.Info.model_validate(
+        {
+            "version": __version__,
+            "principal_id": caller.principal_id,
+            "roles": sorted(caller.roles),
+            "default_model": service.catalogue.default_model,
+            "dependencies": await _dependencies(service) if caller.has("admin") else None,
+        }
+    )
+
+
+async def _dependencies(service: Service) -> list[Dependency]:
+    try:
+        await schema.is_current(service.database, has_schema=True)
+        store = Dependency("store", True, True, "answers")
+    except StorageError as error:
+        store = Dependency("store", False, True, service.config.redact(str(error)))
+    configured = service.catalogue.configured
+    provider = Dependency("model_provider", configured, True, "configured" if configured else "none is configured")
+    return [store, provider, *service.toolbox.dependencies()]
+
+
+async def list_models(command: Command, request: api.ListModels) -> api.ModelList:
+    models, start = command.service.catalogue.listing(), cursors.number(request.cursor)
+    end = start + request.limit
+    return api.ModelList.model_validate(
+        {"models": models[start:end], "next_cursor": str(end) if models[end:] else None}
+    )
+
+
+async def unload_engine(command: Command, request: api.UnloadEngine) -> api.ActionResult:
+    message = await command.service.actions.by_host("unload")
+    try:
+        message = await command.service.catalogue.unload() if message is None else message
+    except ProviderError as error:
+        raise ApiError("engine_unavailable", error.message) from None
+    if message is None:
+        raise ApiError("not_implemented", "no provider has a local_engine")
+    return api.ActionResult(message=message)
+
+
+async def list_audit(command: Command, request: api.ListAudit) -> api.AuditList:
+    database, after = command.service.database, cursors.number(request.cursor)
+    with suppress(ConflictError, StorageError):  # so that what has just happened is listed
+        await audit.extend_chain(database)
+    links = await audit.page(database, after, request.limit + 1, request.call_id)
+    page = links[: request.limit]
+    records = [json.decode(link.record) | {"position": link.position, "hash": link.hash} for link in page]
+    next_cursor = str(page[-1].position) if len(links) > len(page) else None
+    return api.AuditList.model_validate({"records": records, "next_cursor": next_cursor})

@@ -1,0 +1,96 @@
+"""The running service, as the verbs see it."""
+
+import asyncio
+import inspect
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
+
+from axlr.core.errors import ApiError
+from axlr.runner.parts import Parts
+from axlr.runner.queue import Queue
+
+log = logging.getLogger(__name__)
+
+
+class Default(Enum):
+    BUILT_IN = "the server's own action"
+
+
+BUILT_IN: Literal[Default.BUILT_IN] = Default.BUILT_IN
+Action = Callable[..., str | Awaitable[str]] | Default | None
+
+
+@dataclass(frozen=True, slots=True)
+class Actions:
+    """A host's own functions in place of the built-in ones. Each returns a message; None switches the verb off."""
+
+    clear: Action = BUILT_IN
+    pack: Action = BUILT_IN
+    unload: Action = BUILT_IN
+    index: Action = BUILT_IN
+    update_index: Action = BUILT_IN
+
+    async def by_host(self, name: str, *arguments: str) -> str | None:
+        """The host's message, or None if the built-in action is to run."""
+        action: Action = getattr(self, name)
+        if isinstance(action, Default):
+            return None
+        if action is None:
+            raise ApiError("not_implemented", f"this server has no {name} action")
+        try:
+            message = await asyncio.to_thread(action, *arguments)
+            return str(await message if inspect.isawaitable(message) else message)
+        except ApiError:
+            raise
+        except Exception as error:
+            log.exception("a host's action failed", extra={"action": name})
+            raise ApiError("internal_error", f"the {name} action failed; the server's log has the cause") from error
+
+
+class Service:
+    def __init__(self, parts: Parts, queue: Queue, actions: Actions) -> None:
+        self.config = parts.config
+        self.store = parts.store
+        self.database = parts.store.database
+        self.catalogue = parts.catalogue
+        self.toolbox = parts.toolbox
+        self.composer = parts.composer
+        self.queue = queue
+        self.actions = actions
+        self.stopping = False
+        self._telemetry = parts.telemetry
+        self._streams: Counter[str] = Counter()
+        self._open_streams = 0
+
+    def stop(self) -> None:
+        """Refuse new requests, and end the streams."""
+        self.stopping = True
+        self.store.journal.wake_all()
+
+    async def metrics(self) -> bytes:
+        return await self._telemetry.metrics(await self.queue.depth(), self._open_streams)
+
+    async def require_queue_room(self, owner: str) -> None:
+        limit = self.config.limits.queued_turns_per_principal
+        if await self.queue.unfinished(owner) >= limit:
+            raise ApiError("too_many_requests", f"{owner} already has {limit} turns or calls queued or running")
+
+    @contextmanager
+    def stream_place(self, principal: str) -> Iterator[None]:
+        limits = self.config.limits
+        if self._open_streams >= limits.streams:
+            raise ApiError("too_many_streams", f"the server already has {limits.streams} streams open")
+        if self._streams[principal] >= limits.streams_per_principal:
+            raise ApiError("too_many_streams", f"{principal} already has {limits.streams_per_principal} streams open")
+        self._streams[principal] += 1
+        self._open_streams += 1
+        try:
+            yield
+        finally:
+            self._streams[principal] -= 1
+            self._open_streams -= 1

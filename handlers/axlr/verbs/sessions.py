@@ -1,0 +1,123 @@
+"""Making, reading, changing, forking and deleting sessions."""
+
+from axlr.core.errors import ApiError
+from axlr.core.record import SessionRecord
+from axlr.core.session import Session
+from axlr.core.usage import Budget
+from axlr.store import lists, records
+from axlr.verbs import cursors
+from axlr.verbs.command import PAGE_BYTES, Command, require_owner
+from axlr.verbs.service import Service
+from axlr_contract import models as api
+
+MAX_PAGE_MESSAGES = 50_000
+
+
+async def create_session(command: Command, request: api.CreateSession) -> api.CreatedSession:
+    session = Session.create(command.caller.principal_id, request.model)
+    record = session.record
+    record.title, record.reasoning_effort, record.budget = (
+        request.title,
+        request.reasoning_effort,
+        _budget(request.budget),
+    )
+    require_fit(command.service, record)
+    await command.transaction.add(session)
+    return api.CreatedSession.model_validate(record)
+
+
+async def get_session(command: Command, request: api.GetSession) -> api.Session:
+    database = command.service.database
+    session = await records.session(database, request.session_id)
+    record = session.record
+    require_owner(command.caller, record)
+    through = min(record.message_count, request.after_message + min(request.max_messages or 2**62, MAX_PAGE_MESSAGES))
+    page = await records.messages(database, record.id, request.after_message, through, PAGE_BYTES)
+    last = page[-1].seq if page else None
+    fields = {name: getattr(record, name) for name in api.SessionSummary.model_fields}
+    return api.Session.model_validate(
+        fields
+        | {
+            "messages": page,
+            "pending": [call.view(command.caller) for call in session.pending],
+            "next_after_message": last if last != record.message_count else None,
+        }
+    )
+
+
+async def list_sessions(command: Command, request: api.ListSessions) -> api.SessionList:
+    caller = command.caller
+    cursor = cursors.checked(request.cursor, rf"[0-9T:.-]{{26}}Z{cursors.ID}")
+    found = await lists.latest_sessions(
+        command.service.database,
+        None if caller.has("admin") else caller.principal_id,
+        request.limit + 1,
+        before=(cursor[:-32], cursor[-32:]) if cursor else None,
+    )
+    page = found[: request.limit]
+    next_cursor = page[-1].updated_at + page[-1].id if len(found) > len(page) else None
+    return api.SessionList.model_validate({"sessions": page, "next_cursor": next_cursor})
+
+
+async def update_session(command: Command, request: api.UpdateSession) -> api.SessionSummary:
+    session = await command.session(request.session_id)
+    session.expect(request.expected_revision)
+    record, given = session.record, request.model_fields_set
+    if request.model is not None:
+        change_model(command.service, session, request.model)
+    if "reasoning_effort" in given:
+        record.reasoning_effort = request.reasoning_effort
+    if "budget" in given:
+        record.budget = _budget(request.budget)
+    if "title" in given:
+        record.title = request.title
+    if request.pinned is not None:
+        record.pinned = request.pinned
+    if given & {"model", "reasoning_effort", "budget"}:
+        require_fit(command.service, record)
+    session.revise()
+    return api.SessionSummary.model_validate(record)
+
+
+async def fork_session(command: Command, request: api.ForkSession) -> api.CreatedSession:
+    """The fork has the same owner, also when an admin makes it: one principal's words never become another's."""
+    database = command.service.database
+    parent = await records.session(database, request.session_id)
+    record = parent.record
+    require_owner(command.caller, record)
+    end, through = record.entry_count, request.through_message
+    if through is not None and through > record.message_count:
+        raise ApiError("invalid_arguments", f"through_message: the session has only {record.message_count} messages")
+    if through is not None:
+        last = await records.messages(database, record.id, max(through - 1, 0), through, 0)
+        end = last[0].position + 1 if last else 0
+    fork = parent.fork(await records.log_entries(database, record.id, 0, end))
+    await command.transaction.add(fork)
+    return api.CreatedSession.model_validate(fork.record)
+
+
+async def delete_session(command: Command, request: api.DeleteSession) -> None:
+    (await command.session(request.session_id)).delete()
+
+
+def change_model(service: Service, session: Session, name: str) -> None:
+    record = session.record
+    if name != record.model:
+        session.require_rest()
+        record.model, record.context.undercount = name, 0
+        if record.reasoning_effort not in service.catalogue.resolve(name).effort_levels:
+            record.reasoning_effort = None
+
+
+def require_fit(service: Service, record: SessionRecord) -> None:
+    """The model exists, and can honour the session's effort and budget."""
+    model = service.catalogue.resolve(record.model)
+    if record.reasoning_effort is not None and record.reasoning_effort not in model.effort_levels:
+        levels = ", ".join(model.effort_levels) or "none"
+        raise ApiError("invalid_arguments", f"reasoning_effort: not one of the levels of {model.id} ({levels})")
+    if record.budget and record.budget.max_cost_usd is not None and not model.priced:
+        raise ApiError("invalid_arguments", f"budget.max_cost_usd: {model.id} has no price, so its cost is unknown")
+
+
+def _budget(budget: api.Budget | None) -> Budget | None:
+    return Budget(budget.max_total_tokens, budget.max_cost_usd) if budget else None

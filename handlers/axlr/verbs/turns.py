@@ -1,0 +1,42 @@
+"""Starting and cancelling a turn."""
+
+from axlr.core.session import Session
+from axlr.verbs.command import Command
+from axlr_contract import models as api
+
+
+async def start_turn(command: Command, request: api.StartTurn) -> api.Operation:
+    session = await command.session(request.session_id)
+    session.expect(request.expected_revision)
+    await send_prompt(command, session, request.prompt)
+    return operation(session)
+
+
+async def cancel_session_turn(command: Command, request: api.CancelSessionTurn) -> api.Cancelling:
+    session = await command.session(request.session_id)
+    session.expect(request.expected_revision)
+    session.cancel()
+    return api.Cancelling(session_id=session.id)
+
+
+async def send_prompt(command: Command, session: Session, text: str) -> None:
+    service, record = command.service, session.record
+    session.require_rest()
+    await service.require_queue_room(session.owner)
+    model, offer = service.catalogue.resolve(record.model), service.toolbox.offer()
+    rail = await service.composer.rail.before_prompt(record, offer)
+    service.composer.require_room(record, model, offer, text)
+    session.prompt(command.caller, text, rail)
+
+
+def operation(session: Session, message: str | None = None) -> api.Operation:
+    """The operation that the session has just accepted. Its `events_url` starts at its first event."""
+    record = session.record
+    assert record.operation_id is not None
+    return api.Operation(
+        operation_id=record.operation_id,
+        session_id=record.id,
+        revision=record.revision,
+        events_url=f"/v1/sessions/{record.id}/events?after={record.last_sequence}",
+        message=message,
+    )
