@@ -1,0 +1,1 @@
+"""The commands `axlr-serve` and `axlrctl`."""

@@ -1,0 +1,192 @@
+"""The configuration of `--dev`, which belongs to the user but follows the keys in the environment.
+
+A provider is added to the file the first time that its key is seen, and never again, so an entry that the user changed
+or removed stays so. While a key is unset, its provider is left out in memory. `defaults.model` follows the keys for as
+long as it holds the value that was last written here.
+"""
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML
+
+from axlr.config.dev_home import DevHome
+from axlr.config.faults import Faults, quote
+from axlr.config.files import read_text, write_atomically
+from axlr.config.formats import MAX_BYTES, read_document
+from axlr.config.loader import OPENROUTER, Config, build_config
+
+Document = dict[str, Any]
+
+
+class Vendor(NamedTuple):
+    variable: str
+    default_model: str
+    provider: dict[str, str]
+
+    @property
+    def reference(self) -> str:
+        return f"{{env:{self.variable}}}"
+
+
+_OPENAI_URL = "{env:OPENAI_BASE_URL:-https://api.openai.com/v1}"
+VENDORS = (
+    Vendor("OPENROUTER_API_KEY", "openrouter/auto", OPENROUTER),
+    Vendor("OPENAI_API_KEY", "gpt-5-mini", {"id": "openai", "type": "openai-completions", "base_url": _OPENAI_URL}),
+    Vendor("ANTHROPIC_API_KEY", "claude-sonnet-4-5", {"id": "anthropic", "type": "anthropic-messages"}),
+)
+DEMO = "demo"
+
+_SYSTEM_DIRECTORIES = ("/usr", "/bin", "/sbin")
+
+_TEMPLATE = """\
+# The configuration of `axlr-serve --dev`. Edit it and restart; your changes are kept. Delete it to start afresh.
+api_listen: 127.0.0.1:8443
+probe_listen: 127.0.0.1:8081
+workspace: {workspace}
+state_dir: {state_dir}
+
+server_cert_file: {server_cert_file}
+server_key_file: {server_key_file}
+client_ca_file: {ca_file}
+principals_file: {principals_file}
+
+kmp: false
+made: false
+
+# A session names its model as <provider id>:<model>. A provider is added here when
+# OPENROUTER_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY is first seen.
+providers:
+  - id: demo
+    type: demo
+defaults:
+  model: demo
+
+tools:
+  # Every call waits for approval. To let reads run at once:
+  # permissions:
+  #   local_read: {{allow: true}}
+  sandbox:
+    # Commands may read these besides the system's directories. They were on PATH when this file was written.
+    read:{toolchains}
+"""
+
+
+def load_dev_config(home: DevHome, workspace: Path | None) -> Config:
+    record_file = home.root / "written.json"
+    if not home.config_file.exists():
+        record_file.unlink(missing_ok=True)
+        write_atomically(home.config_file, _first_text(home))
+    faults = Faults()
+    document = read_document(home.config_file, faults)
+    if not faults.causes and _has_expected_shape(document):
+        if _follow_keys(home.config_file, record_file):
+            document = read_document(home.config_file, faults)
+        _leave_out_unset(document)
+    if workspace and isinstance(document, dict):
+        document["workspace"] = workspace
+    return build_config(document, [home.config_file, home.tls_dir], faults)
+
+
+def _first_text(home: DevHome) -> str:
+    paths = {name: _literal(path) for name, path in vars(home).items()}
+    toolchains = "".join(f"\n      - {_literal(path)}" for path in dict.fromkeys(_toolchains(home)))
+    return _TEMPLATE.format(**paths, toolchains=toolchains or " []")
+
+
+def _literal(path: Path) -> str:
+    return quote(str(path).replace("{", "{{"))
+
+
+def _toolchains(home: DevHome) -> Iterator[Path]:
+    """The directories on PATH, each widened to its installation if the programs there need one."""
+    kept_private = (home.root.resolve(), Path.home().resolve() / ".local/share")
+    for entry in map(Path, os.get_exec_path()):
+        if not (entry.is_absolute() and os.access(entry, os.R_OK)):
+            continue
+        folder = entry.resolve()
+        if any(map(folder.is_relative_to, _SYSTEM_DIRECTORIES)):
+            continue
+        installed = any((folder.parent / name).is_dir() for name in ("lib", "libexec", "versions"))
+        for candidate in (folder.parent, folder) if installed else (folder,):
+            if not any(private.is_relative_to(candidate) for private in kept_private):
+                yield candidate
+                break
+
+
+def _has_expected_shape(document: Any) -> bool:
+    """If not, the file is left as it is, for the loader to judge."""
+    return (
+        isinstance(document, dict)
+        and isinstance(document.get("defaults", {}), dict)
+        and isinstance(document.get("providers"), list)
+        and isinstance(document.get("models", []), list)
+        and all(isinstance(entry, dict) for entry in document["providers"] + document.get("models", []))
+    )
+
+
+def _is_set(vendor: Vendor) -> bool:
+    return bool(os.environ.get(vendor.variable, "").strip())
+
+
+def _follow_keys(config_file: Path, record_file: Path) -> bool:
+    """Returns whether the file changed."""
+    before = {"seen": [], "model": DEMO}
+    if record_file.exists():
+        before = json.loads(record_file.read_bytes())
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, MAX_BYTES
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    document = yaml.load(read_text(config_file, MAX_BYTES))
+    providers, defaults = document["providers"], document.get("defaults", {})
+
+    new = [vendor for vendor in VENDORS if _is_set(vendor) and vendor.variable not in before["seen"]]
+    for vendor in new:
+        ids = [provider.get("id") for provider in providers]
+        if vendor.provider["id"] not in ids:
+            # A model name without a provider's id goes to the first provider, which should be a real one.
+            providers.insert(ids.index(DEMO) if DEMO in ids else len(ids), {**vendor.provider, "key": vendor.reference})
+
+    model = before["model"]
+    if defaults.get("model") == model and "models" not in document:
+        ids = [provider.get("id") for provider in providers]
+        usable = (vendor for vendor in VENDORS if _is_set(vendor) and vendor.provider["id"] in ids)
+        model = next((f"{vendor.provider['id']}:{vendor.default_model}" for vendor in usable), DEMO)
+        defaults["model"] = model
+    if not new and model == before["model"]:
+        return False
+    text = io.StringIO()
+    yaml.dump(document, text)
+    write_atomically(config_file, text.getvalue())
+    seen = [*before["seen"], *(vendor.variable for vendor in new)]
+    write_atomically(record_file, json.dumps({"seen": seen, "model": model}))
+    return True
+
+
+def _leave_out_unset(document: Document) -> None:
+    """Drops the providers whose key is unset, and whatever refers to them."""
+    unset = [vendor.reference for vendor in VENDORS if not _is_set(vendor)]
+    gone = [provider.get("id") for provider in document["providers"] if provider.get("key") in unset]
+    if not gone:
+        return
+    document["providers"] = [provider for provider in document["providers"] if provider.get("id") not in gone]
+    gone_models: list[Any] = []
+    for section, key in (("embedding_models", "search"), ("models", "defaults")):
+        entries = document.get(section)
+        if isinstance(entries, list):
+            lost = [entry for entry in entries if isinstance(entry, dict) and entry.get("provider") in gone]
+            gone_models += [entry.get("id") for entry in lost]
+            document[section] = [entry for entry in entries if entry not in lost]
+            if not document[section]:
+                del document[section]
+        if isinstance(settings := document.get(key), dict):
+            for name, model in list(settings.items()):
+                if model in gone_models or (isinstance(model, str) and model.partition(":")[0] in gone):
+                    del settings[name]
+    offered = [entry.get("id") for entry in document.get("models", document["providers"])]
+    if DEMO in offered:
+        document.setdefault("defaults", {}).setdefault("model", DEMO)

@@ -1,0 +1,71 @@
+"""Gives a whole process to one server: its event loop, signals and interpreter settings."""
+
+import asyncio
+import gc
+import logging
+import resource
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+import uvloop
+
+from axlr.config import ConfigError
+from axlr.server import Server
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 10
+MAX_OPEN_FILES = 1 << 20
+# A busy loop gives up the GIL only this often, and each commit waits for it in a thread.
+SWITCH_SECONDS = 0.0005
+# Turns in flight hold thousands of short-lived objects, which the default of 700 would scan again and again.
+YOUNG_OBJECTS = 20_000
+
+
+def run(server: Server, on_started: Callable[[Server], None] | None) -> None:
+    """Returns after SIGTERM or SIGINT. Raises ConfigError if the server cannot start."""
+    sys.setswitchinterval(SWITCH_SECONDS)
+    _raise_open_file_limit()
+    uvloop.run(_run(server, on_started))
+
+
+async def _run(server: Server, on_started: Callable[[Server], None] | None) -> None:
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    await _start(server)
+    try:
+        gc.freeze()
+        gc.set_threshold(YOUNG_OBJECTS)
+        gc.enable()
+        if on_started:
+            on_started(server)
+        await stop.wait()
+    finally:
+        try:
+            await server.stop(timeout=STOP_SECONDS)
+        except TimeoutError:
+            log.warning("stopped by force", extra={"after_seconds": STOP_SECONDS})
+
+
+async def _start(server: Server) -> None:
+    try:
+        await server.start()
+    except ConfigError:
+        raise
+    except Exception as error:
+        log.debug("start failed", exc_info=True)
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
+        raise ConfigError([f"cannot start: {cause}"]) from None
+
+
+def _raise_open_file_limit() -> None:
+    """Every stream is a socket, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

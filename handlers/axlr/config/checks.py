@@ -1,0 +1,192 @@
+"""The rules between keys, which the schema does not state.
+
+They run on a document from which the faulty values were dropped, so that one start-up lists every fault. Any key may
+therefore be missing, and any item of a list may be None.
+"""
+
+import ipaddress
+import re
+import zoneinfo
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from axlr.config.addresses import collide, is_loopback, split_address
+from axlr.config.faults import Faults, KeyPath, quote
+
+Document = dict[str, Any]
+
+# For each type of provider: the keys that it requires, and those that it may also have.
+_PROVIDER_KEYS = {
+    "openai-completions": ({"base_url"}, {"key", "headers", "local_engine"}),
+    "openai-responses": (set(), {"base_url", "key", "headers", "local_engine"}),
+    "anthropic-messages": (set(), {"base_url", "key", "headers", "local_engine"}),
+    "openai-codex": ({"key", "account_id"}, {"headers"}),
+    "opencode-go": ({"key"}, {"headers"}),
+    "demo": (set(), set[str]()),
+    "local-embeddings": (set(), set()),
+}
+_NO_EMBEDDINGS = {"demo", "anthropic-messages", "openai-codex", "opencode-go"}
+_WEBHOOK_SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2}(==)?|[A-Za-z0-9+/]{3}=?)?")
+
+
+def check_rules(document: Document, faults: Faults) -> None:
+    for check in (_listeners, _providers, _models, _embeddings, _tools, _servers, _webhooks, _deployment):
+        check(document, faults)
+
+
+def entries(document: Document, key: str) -> Iterator[tuple[KeyPath, Document]]:
+    return (((key, index), entry) for index, entry in enumerate(document.get(key, ())) if entry is not None)
+
+
+def check_header_value(value: str, path: KeyPath, faults: Faults) -> None:
+    if not (value.isascii() and value.isprintable()):
+        faults.add(path, "must be one line of printable ASCII, because it is sent in a header")
+
+
+def _listeners(document: Document, faults: Faults) -> None:
+    seen: dict[str, tuple[str, int]] = {}
+    for key in ("api_listen", "probe_listen", "grpc_listen"):
+        if key not in document:
+            continue
+        try:
+            address = split_address(document[key])
+        except ValueError as error:
+            faults.add((key,), str(error))
+            continue
+        if key == "probe_listen" and not is_loopback(address[0]):
+            faults.add((key,), "must be a loopback address, because probes are not authenticated")
+        for other in seen:
+            if collide(seen[other], address):
+                faults.add((key,), f"must differ from {other}")
+        seen[key] = address
+
+
+def _providers(document: Document, faults: Faults) -> None:
+    _unique_ids(document, "providers", faults)
+    for path, provider in entries(document, "providers"):
+        if "type" in provider:
+            required, optional = _PROVIDER_KEYS[provider["type"]]
+            for key in ("base_url", "key", "account_id", "headers", "local_engine"):
+                if key in required and not provider.get(key):
+                    faults.add((*path, key), f"is required, and not blank, for the type {provider['type']}")
+                elif provider.get(key) and key not in required | optional:
+                    faults.add((*path, key), f"is not accepted by the type {provider['type']}")
+        if "local_engine" in provider and "base_url" not in provider:
+            faults.add((*path, "base_url"), "is required with local_engine")
+        for key in ("key", "account_id"):
+            check_header_value(provider.get(key, ""), (*path, key), faults)
+        _url(provider, "base_url", path, faults)
+        _headers(provider, path, faults)
+
+
+def _models(document: Document, faults: Faults) -> None:
+    ids = _unique_ids(document, "models", faults)
+    for path, model in entries(document, "models"):
+        if _provider_type(document, model, path, faults) == "local-embeddings":
+            faults.add((*path, "provider"), "is of the type local-embeddings, which serves no language model")
+        window = model.get("context_window_tokens")
+        for key in ("compaction_threshold_tokens", "max_output_tokens"):
+            if window is not None and model.get(key, 0) > window:
+                faults.add((*path, key), "must not exceed context_window_tokens")
+        reasoning = model.get("reasoning", {})
+        if "effort_levels" in reasoning:
+            _reference(reasoning, "default_effort", (*path, "reasoning"), reasoning["effort_levels"], "level", faults)
+    for key in ("model", "title_model"):
+        if "models" in document:
+            _reference(document.get("defaults", {}), key, ("defaults",), ids, "model", faults)
+        elif key in document.get("defaults", {}) and not document.get("providers"):
+            faults.add(("defaults", key), "needs a provider, and none is configured")
+
+
+def _embeddings(document: Document, faults: Faults) -> None:
+    ids = _unique_ids(document, "embedding_models", faults)
+    for path, model in entries(document, "embedding_models"):
+        if (kind := _provider_type(document, model, path, faults)) in _NO_EMBEDDINGS:
+            faults.add((*path, "provider"), f"is of the type {kind}, which serves no embeddings")
+    _reference(document.get("search", {}), "embedding_model", ("search",), ids, "embedding model", faults)
+
+
+def _tools(document: Document, faults: Faults) -> None:
+    tools = document.get("tools", {})
+    for path, network in entries(tools.get("web_read", {}), "allow_networks"):
+        try:
+            ipaddress.ip_network(str(network))
+        except ValueError:
+            faults.add(("tools", "web_read", *path), "must be a network in CIDR notation, such as 10.0.0.0/8")
+
+
+def _servers(document: Document, faults: Faults) -> None:
+    for name in ("kmp", "made"):
+        if document.get(name) and "endpoint" in document[name]:
+            try:
+                split_address(document[name]["endpoint"])
+            except ValueError:
+                faults.add((name, "endpoint"), "must be host:port, without a scheme")
+    for name, server in document.get("mcp_servers", {}).items():
+        path = ("mcp_servers", name)
+        if name in ("kmp", "made") and document.get(name):
+            faults.add(path, "is the name of a configured engine")
+        _url(server, "url", path, faults)
+        _headers(server, path, faults)
+        if "/" in server.get("command", "") and not server["command"].startswith("/"):
+            faults.add((*path, "command"), "must be an absolute path, or a name on PATH")
+
+
+def _webhooks(document: Document, faults: Faults) -> None:
+    for path, webhook in entries(document, "webhooks"):
+        _url(webhook, "url", path, faults)
+        if not _WEBHOOK_SECRET.fullmatch(webhook.get("secret", "")):
+            faults.add((*path, "secret"), "must be whsec_ and base64, as from `echo whsec_$(openssl rand -base64 32)`")
+
+
+def _deployment(document: Document, faults: Faults) -> None:
+    if not document.get("database_url", "postgresql://").startswith(("postgresql://", "postgres://")):
+        faults.add(("database_url",), "must be a postgresql:// URL; leave it out to use SQLite")
+    for name in ("all", "web"):
+        if name in document.get("workers", {}):
+            faults.add(("workers", name), "is a built-in profile; choose another name")
+    if "time_zone" in document:
+        try:
+            zoneinfo.ZoneInfo(document["time_zone"])
+        except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+            faults.add(("time_zone",), f"{quote(document['time_zone'])} is not an IANA zone, such as Europe/Madrid")
+
+
+def _unique_ids(document: Document, key: str, faults: Faults) -> list[str]:
+    ids: list[str] = []
+    for path, entry in entries(document, key):
+        if entry.get("id") in ids:
+            faults.add((*path, "id"), f"{quote(entry['id'])} is the id of an earlier entry")
+        elif "id" in entry:
+            ids.append(entry["id"])
+    return ids
+
+
+def _reference(entry: Document, key: str, path: KeyPath, known: list[str], noun: str, faults: Faults) -> None:
+    if key in entry and entry[key] not in known:
+        choices = ", ".join(map(quote, known)) or "none"
+        faults.add((*path, key), f"{quote(entry[key])} is not a configured {noun} (configured: {choices})")
+
+
+def _provider_type(document: Document, model: Document, path: KeyPath, faults: Faults) -> str | None:
+    types = {entry["id"]: entry.get("type") for _, entry in entries(document, "providers") if "id" in entry}
+    _reference(model, "provider", path, list(types), "provider", faults)
+    return types.get(model.get("provider"))
+
+
+def _url(entry: Document, key: str, path: KeyPath, faults: Faults) -> None:
+    if key not in entry:
+        return
+    try:
+        url = urlsplit(entry[key])
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not re.search(r"\s", entry[key])
+    except ValueError:
+        valid = False
+    if not valid:
+        faults.add((*path, key), "must be an http:// or https:// URL")
+
+
+def _headers(entry: Document, path: KeyPath, faults: Faults) -> None:
+    for name, value in entry.get("headers", {}).items():
+        check_header_value(value, (*path, "headers", name), faults)

@@ -1,0 +1,122 @@
+"""From a file or a dictionary to a checked configuration."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import PrivateAttr
+
+from axlr.config.checks import Document, check_header_value, check_rules, entries
+from axlr.config.faults import ConfigError, Faults, KeyPath, quote
+from axlr.config.files import read_text
+from axlr.config.formats import MAX_BYTES, read_document
+from axlr.config.interpolation import Interpolation
+from axlr.config.places import Places, check_contents, check_workspace, private_places, usable_places
+from axlr.config.redaction import Redactor, credentials_in
+from axlr.config.shape import check_shape, marked_paths
+from axlr_contract import config as contract
+
+OPENROUTER = {"id": "openrouter", "type": "openai-completions", "base_url": "https://openrouter.ai/api/v1"}
+
+
+class Config(contract.Config):
+    _redactor: Redactor = PrivateAttr(default_factory=Redactor)
+    _private_paths: tuple[Path, ...] = PrivateAttr(default=())
+
+    def redact(self, text: str) -> str:
+        """`text` without any key, and without any value that came from the environment or a file."""
+        return self._redactor(text)
+
+    @property
+    def private_paths(self) -> tuple[Path, ...]:
+        """What no tool may read: the state directory, the configuration and every file that holds a secret."""
+        return self._private_paths
+
+    def __repr__(self) -> str:
+        return self.redact(super().__repr__())
+
+    __str__ = __repr__
+
+
+def load_config(path: str | Path) -> Config:
+    """Raises ConfigError with every fault found."""
+    faults = Faults()
+    file = Path(path).absolute()
+    return build_config(read_document(file, faults), [file], faults)
+
+
+def parse_config(document: Mapping[str, Any]) -> Config:
+    """Does for a dictionary all that `load_config` does for a file. A path may be given as a `Path`."""
+    return build_config(document, [], Faults())
+
+
+def build_config(source: Any, own_files: Iterable[Path], faults: Faults) -> Config:
+    """`own_files` are as private as the secrets that `source` names. `faults` may hold some already."""
+    refuse_windows()
+    interpolation = Interpolation(faults)
+    document = interpolation.expand(source)
+    credentials = list(credentials_in(document))
+    schema = json.loads(Path(contract.__file__).with_suffix(".schema.json").read_bytes())
+    check_shape(document, schema, faults)
+    document = _without_faults(document, (), faults) or {}
+    document.pop("$schema", None)
+    _drop_blanks(document)
+
+    places = usable_places(marked_paths(document, schema, schema), faults)
+    credentials += _add_openrouter(document, places, faults)
+    private = [*private_places(places), *interpolation.files]
+    private += [(("configuration",), file) for file in own_files]
+    check_rules(document, faults)
+    check_contents(places, faults)
+    check_workspace(document, places, private, faults)
+    redactor = Redactor(credentials, interpolation.values)
+    faults.raise_any(redactor)
+
+    config = Config.model_validate(document)
+    config._redactor = redactor
+    config._private_paths = tuple(dict.fromkeys(place for _, place in private))
+    return config
+
+
+def refuse_windows() -> None:
+    if sys.platform == "win32":
+        raise ConfigError(["platform: the server does not run on Windows itself; run it in WSL"])
+
+
+def _without_faults(value: Any, path: KeyPath, faults: Faults) -> Any:
+    if path in faults.causes:
+        return None
+    if isinstance(value, dict):
+        sound = (key for key in value if (*path, key) not in faults.causes)
+        return {key: _without_faults(value[key], (*path, key), faults) for key in sound}
+    if isinstance(value, list):
+        return [_without_faults(item, (*path, index), faults) for index, item in enumerate(value)]
+    return value
+
+
+def _drop_blanks(document: Document) -> None:
+    """A provider's blank setting is an absent one, so that `{env:NAME:-}` can leave it out."""
+    for _, provider in entries(document, "providers"):
+        for key in ("base_url", "key", "account_id"):
+            if value := provider.pop(key, "").strip():
+                provider[key] = value
+
+
+def _add_openrouter(document: Document, places: Places, faults: Faults) -> list[str]:
+    """Turns `model_api_key_file` into the provider that it stands for, and returns the key, if there is one."""
+    path = ("model_api_key_file",)
+    if path[0] not in document or document.get("providers"):
+        return []
+    key = ""
+    if path in places:
+        try:
+            key = read_text(places[path], MAX_BYTES).strip()
+            if not key:
+                raise ValueError("is empty")
+        except ValueError as error:
+            faults.add(path, f"{quote(str(places[path]))} {error}")
+        check_header_value(key, path, faults)
+    document["providers"] = [OPENROUTER if path in faults.causes else {**OPENROUTER, "key": key}]
+    return [key]
