@@ -15,6 +15,7 @@ from axlr.providers.types import Item, ModelRequest, Offer, ProviderError, Reply
 THRESHOLD_SHARE = 0.8
 KEPT_SHARE = 0.25
 MAX_SUMMARY_TOKENS = 4000
+MAX_REPLY_TOKENS = 8000  # a model's reasoning counts towards it
 INSTRUCTION_TOKENS = 200
 
 
@@ -57,14 +58,17 @@ async def summarise(
 ) -> Entry:
     """Every request fits `window`: a longer history is read in parts, each with the summary of those before it."""
     summary_tokens = min(window // 8, MAX_SUMMARY_TOKENS)
-    room = max(window - 2 * summary_tokens - INSTRUCTION_TOKENS, summary_tokens) * CAUTIOUS_BYTES_PER_TOKEN
+    reply_tokens = min(window // 8, MAX_REPLY_TOKENS)
+    room = max(window - summary_tokens - reply_tokens - INSTRUCTION_TOKENS, summary_tokens) * CAUTIOUS_BYTES_PER_TOKEN
     system = render("summarise", words=summary_tokens // 2)
     first = planned.earlier[0]
     summary = "" if first.keeps_from is None else rail.body_of(first)
     for part in _parts(planned.earlier, room):
         so_far = excerpt(summary, summary_tokens * CAUTIOUS_BYTES_PER_TOKEN)
         text = inert(render("summarise_input", summary=so_far, transcript=part))
-        summary = (await ask(ModelRequest(session_id, system, [Item("user", text)], Offer()))).text.strip()
+        summary = (
+            await ask(ModelRequest(session_id, system, [Item("user", text)], Offer(), max_output_tokens=reply_tokens))
+        ).text.strip()
         if not summary:
             raise ProviderError("The model gave an empty summary.")
     body = render("summary", summary=excerpt(summary, summary_tokens * CAUTIOUS_BYTES_PER_TOKEN))

@@ -4,7 +4,6 @@ An item depends on nothing but its entry, the entries before it and the model. S
 each request is the last one with more at its end, whichever process builds it.
 """
 
-import re
 from collections import OrderedDict
 from collections.abc import Iterable
 
@@ -23,8 +22,6 @@ RESULTS_SHARE = 0.25
 ITEM_OVERHEAD_BYTES = 24
 CACHE_BYTES = 32 * 2**20
 CACHED_FROM_ITEMS = 16
-
-_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def window_of(model: Model) -> int:
@@ -75,7 +72,7 @@ class History:
             own = same_model and use.provider_id and use.provider_id not in self._wire_ids
             wire_id = self._unanswered[use.call_id] = use.provider_id if own else f"call_{use.call_id}"
             self._wire_ids.add(wire_id)
-            calls.append(ModelCall(wire_id, _NOT_IN_A_NAME.sub("_", use.tool[:64]) or "unknown", use.arguments))
+            calls.append(ModelCall(wire_id, use.tool, use.arguments))
             self.bytes += len(json.encode(use.arguments)) + ITEM_OVERHEAD_BYTES
         self._result_bytes = self._step_bytes // max(len(calls), 1)
         if entry.content or calls:

@@ -6,6 +6,7 @@ from axlr.providers.types import Item, ModelRequest, Offer, Reply, ToolSpec
 TOOL = "set_title"
 MAX_CHARACTERS = 80
 PROMPT_BYTES = 2000
+REPLY_TOKENS = 1024
 
 _SCHEMA = {"type": "object", "properties": {"title": {"type": "string"}}, "required": ["title"]}
 
@@ -13,7 +14,9 @@ _SCHEMA = {"type": "object", "properties": {"title": {"type": "string"}}, "requi
 def request(session_id: str, prompt: str, *, forced: bool) -> ModelRequest:
     offer = Offer([ToolSpec(TOOL, render("title_tool"), _SCHEMA)] if forced else ())
     items = [Item("user", inert(excerpt(prompt, PROMPT_BYTES)))]
-    return ModelRequest(session_id, render("title"), items, offer, forced_tool=TOOL if forced else None)
+    return ModelRequest(
+        session_id, render("title"), items, offer, forced_tool=TOOL if forced else None, max_output_tokens=REPLY_TOKENS
+    )
 
 
 def title_in(reply: Reply) -> str | None:

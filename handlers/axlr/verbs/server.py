@@ -5,7 +5,6 @@ from contextlib import suppress
 from msgspec import json
 
 from axlr.core.errors import ApiError
-from axlr.providers.types import ProviderError
 from axlr.store import audit, schema
 from axlr.store.database import ConflictError, StorageError
 from axlr.tools.types import Dependency
@@ -61,10 +60,8 @@ async def list_models(command: Command, request: api.ListModels) -> api.ModelLis
 
 async def unload_engine(command: Command, request: api.UnloadEngine) -> api.ActionResult:
     message = await command.service.actions.by_host("unload")
-    try:
-        message = await command.service.catalogue.unload() if message is None else message
-    except ProviderError as error:
-        raise ApiError("engine_unavailable", error.message) from None
+    if message is None:
+        message = await command.service.catalogue.unload()
     if message is None:
         raise ApiError("not_implemented", "no provider has a local_engine")
     return api.ActionResult(message=message)

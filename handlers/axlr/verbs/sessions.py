@@ -31,16 +31,17 @@ async def get_session(command: Command, request: api.GetSession) -> api.Session:
     session = await records.session(database, request.session_id)
     record = session.record
     require_owner(command.caller, record)
-    through = min(record.message_count, request.after_message + min(request.max_messages or 2**62, MAX_PAGE_MESSAGES))
-    page = await records.messages(database, record.id, request.after_message, through, PAGE_BYTES)
-    last = page[-1].seq if page else None
+    after, most = request.after_message, MAX_PAGE_MESSAGES if request.max_messages is None else request.max_messages
+    through = min(record.message_count, after + min(most, MAX_PAGE_MESSAGES))
+    page = await records.messages(database, record.id, after, through, PAGE_BYTES)
+    last = after + len(page)
     fields = {name: getattr(record, name) for name in api.SessionSummary.model_fields}
     return api.Session.model_validate(
         fields
         | {
             "messages": page,
             "pending": [call.view(command.caller) for call in session.pending],
-            "next_after_message": last if last != record.message_count else None,
+            "next_after_message": last if last < record.message_count else None,
         }
     )
 
