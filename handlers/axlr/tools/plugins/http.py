@@ -8,8 +8,8 @@ from typing import Any
 
 import anyio
 import httpx2
+import msgspec
 from mcp.client.streamable_http import streamable_http_client
-from mcp.client._message_kind import MESSAGE_KIND_EXTENSION
 
 from axlr.tools.plugins.types import MAX_MESSAGE_BYTES, Endpoint, NoAnswerError, ServerError, UndeliveredError
 from axlr.version import __version__
@@ -78,7 +78,7 @@ def _status_failure(response: httpx2.Response) -> ServerError | None:
         return NoAnswerError(f"answered HTTP {status}")
     media_type = response.headers.get("content-type", "").lower()
     answered = status != 202 and media_type.startswith(("application/json", "text/event-stream"))
-    if not answered and response.request.extensions.get(MESSAGE_KIND_EXTENSION) == "request":
+    if not answered and {"id", "method"} <= msgspec.json.decode(response.request.content).keys():
         return NoAnswerError(f"answered HTTP {status} with no JSON-RPC reply")
     return None
 

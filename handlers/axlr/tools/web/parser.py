@@ -1,0 +1,55 @@
+"""HTML is parsed in a process of its own. A thread could be neither killed nor kept from holding the GIL."""
+
+import asyncio
+import os
+import sys
+from asyncio.subprocess import DEVNULL, PIPE
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from axlr.tools.web.errors import WebError
+from axlr.tools.web.fetch import Page, is_markdown_alternate
+
+_WORKER = str(Path(__file__).with_name("parse_worker.py"))
+_WORKERS_AT_ONCE = 4
+
+
+class Parser:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._workers = asyncio.Semaphore(_WORKERS_AT_ONCE)
+
+    async def alternates(self, page: Page) -> list[str]:
+        """The Markdown versions that the page's `<link>` elements announce."""
+        lowered = page.text.lower()
+        if "alternate" not in lowered or not ("markdown" in lowered or "text/plain" in lowered):
+            return []
+        links = msgspec.json.decode(await self._run("links", page), type=list[tuple[str, str, str]])
+        return [href for rel, media_type, href in links if is_markdown_alternate(rel, media_type)]
+
+    async def main_text(self, page: Page) -> str:
+        return msgspec.json.decode(await self._run("text", page), type=str)
+
+    async def _run(self, job: str, page: Page) -> bytes:
+        async with self._workers:
+            worker = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", _WORKER, job, str(page.url)),
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=DEVNULL,
+                env={name: os.environ[name] for name in ("PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ},
+            )
+            try:
+                async with asyncio.timeout(self._seconds):
+                    output, _ = await worker.communicate(page.text.encode(errors="replace"))
+            except TimeoutError:
+                raise WebError("timeout", f"the page could not be parsed within {self._seconds:g} s") from None
+            finally:
+                with suppress(ProcessLookupError):
+                    worker.kill()
+                await worker.wait()
+        if worker.returncode:
+            raise WebError("no_content", "the page could not be parsed")
+        return output
