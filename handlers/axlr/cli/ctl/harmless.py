@@ -1,0 +1,41 @@
+"""Text from models, tools and other people, made fit for a terminal.
+
+A character that a terminal would obey, reorder text by, or draw as nothing is spelled out instead.
+"""
+
+import json
+import re
+from collections.abc import Callable
+
+# Unicode's default-ignorable code points that `str.isprintable` lets through, and the blank Braille pattern.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+_NOT_PLAIN = re.compile(r"[^ -~]")
+
+
+def harmless(text: str) -> str:
+    """Keeps line feeds and tabs."""
+    return _replace(text, _spell, "\n\t")
+
+
+def one_line(text: str) -> str:
+    return _replace(text, _spell, "")
+
+
+def harmless_json(value: object, indent: int | None = None) -> str:
+    """Valid JSON that parses back to `value`."""
+    return _replace(json.dumps(value, ensure_ascii=False, indent=indent), lambda hidden: json.dumps(hidden)[1:-1], "\n")
+
+
+def _replace(text: str, spell: Callable[[str], str], kept: str) -> str:
+    def shown(found: re.Match[str]) -> str:
+        character = found[0]
+        visible = character.isprintable() and not _BLANK.match(character)
+        return character if visible or character in kept else spell(character)
+
+    return _NOT_PLAIN.sub(shown, text)
+
+
+def _spell(character: str) -> str:
+    return character.encode("unicode_escape").decode()

@@ -1,0 +1,59 @@
+"""Every command of `axlrctl`, so that `--help` can list them without importing any.
+
+To add a command, write a module in this package that holds a `click` command or group, and add its line here. It gets
+the shared options by itself, and reads them through `context.pass_ctl`.
+"""
+
+Table = dict[str, dict[str, tuple[str, str]]]
+"""Heading -> name -> ("module:attribute", summary)."""
+
+COMMANDS: Table = {
+    "Talk to an agent": {
+        "run": ("turns:run", "Run one turn, streaming the answer and asking before each call."),
+        "chat": ("chat:chat", "Hold a conversation."),
+        "resume": ("turns:resume", "Follow a running turn, or go on with a paused one."),
+        "cancel": ("sessions:cancel", "Stop a running or paused turn."),
+        "console": ("console:console", "Open the approval inbox and the sessions in a browser."),
+        "mcp": ("bridge:mcp", "Offer the server to an MCP host over stdio."),
+    },
+    "Sessions": {
+        "sessions": ("sessions:sessions", "List sessions, latest first."),
+        "show": ("sessions:show", "Show a session's transcript."),
+        "search": ("search:search", "Search your sessions."),
+        "rename": ("sessions:rename", "Give a session a title."),
+        "pin": ("sessions:pin", "Pin or unpin a session."),
+        "set": ("sessions:set_", "Change a session's model, reasoning effort or budget."),
+        "fork": ("sessions:fork", "Copy a session into a new one."),
+        "clear": ("sessions:clear", "Start the model's context afresh, and keep the transcript."),
+        "pack": ("sessions:pack", "Summarise the model's context now, and keep the transcript."),
+        "delete": ("sessions:delete", "Delete sessions for good."),
+        "profile": ("server:profile", "Show or change what the model is told about you."),
+    },
+    "Tools and approvals": {
+        "calls": ("calls:calls", "List calls, or show one in full."),
+        "approve": ("calls:approve", "Approve a pending call."),
+        "deny": ("calls:deny", "Deny a pending call."),
+        "tools": ("calls:tools", "List the tools, or show one with its schema."),
+    },
+    "Operate": {
+        "info": ("server:info", "Show the server's version and health, and who you are."),
+        "models": ("server:models", "List the configured models."),
+        "unload": ("server:unload", "Free the memory of local models."),
+        "index": ("search:index", "Build, update or inspect the workspace index."),
+        "identity": ("identity:identity", "Issue, list and revoke client certificates."),
+        "connection": ("connections:connection", "Keep named connection profiles."),
+        "audit": ("audit:audit", "Read and verify the audit log."),
+        "state": ("state:state", "Back up and restore the server's state."),
+        "call": ("server:call", "Call any verb with JSON arguments."),
+    },
+}
+
+SEARCH_COMMANDS: Table = {
+    "Commands": {
+        "query": ("search:query", "Search your sessions. This is the default."),
+        "backfill": ("embeddings:backfill", "Embed what has no vector yet."),
+        "coverage": ("embeddings:coverage", "Show how much of the text has vectors."),
+        "retry-failed": ("embeddings:retry_failed", "Try again the text whose embedding failed."),
+        "prune": ("embeddings:prune", "Remove the vectors of models that are no longer used."),
+    },
+}

@@ -1,0 +1,33 @@
+"""The Python clients.
+
+The names here load on first use, so that a command which only reads connection settings starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from axlr.client.connection import Connection, find_connection
+from axlr.client.errors import ClientError, RefusedError, UnreachableError
+
+if TYPE_CHECKING:
+    from axlr.client.clients import AsyncClient, Client
+    from axlr.client.turns import Turn
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "ClientError",
+    "Connection",
+    "RefusedError",
+    "Turn",
+    "UnreachableError",
+    "find_connection",
+]
+
+_HOMES = {"AsyncClient": "clients", "Client": "clients", "Turn": "turns"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
