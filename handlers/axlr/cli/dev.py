@@ -26,11 +26,14 @@ SAMPLE_FILES = {
 class DevSetup:
     def __init__(self, workspace: str | None) -> None:
         self.home = dev_home()
+        folder = None if workspace is None else Path(os.path.realpath(workspace))
+        if folder and self.home.tls_dir.resolve().is_relative_to(folder):
+            raise ConfigError([f"--workspace: {folder} holds the keys in {self.home.root}; choose a narrower folder"])
         try:
             self.home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             _ensure_certificates(self.home)
             _ensure_sample_workspace(self.home)
-            self.config = load_dev_config(self.home, None if workspace is None else Path(os.path.realpath(workspace)))
+            self.config = load_dev_config(self.home, folder)
         except OSError as error:
             raise ConfigError([f"{error.filename or self.home.root}: cannot be used: {error.strerror}"]) from None
 
@@ -43,6 +46,8 @@ class DevSetup:
         model = config.defaults.model or "none"
         if model == "demo":
             model += " (offline; set OPENROUTER_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY for a real one)"
+        else:
+            model += " (to change it, edit defaults.model in the configuration)"
         readme = (Path(config.workspace) / "README.md").exists()
         print(
             f"""

@@ -9,6 +9,7 @@ import io
 import json
 import os
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -120,12 +121,12 @@ def _toolchains(home: DevHome) -> Iterator[Path]:
 
 def _has_expected_shape(document: Any) -> bool:
     """If not, the file is left as it is, for the loader to judge."""
-    return (
-        isinstance(document, dict)
-        and isinstance(document.get("defaults", {}), dict)
-        and isinstance(document.get("providers"), list)
-        and isinstance(document.get("models", []), list)
-        and all(isinstance(entry, dict) for entry in document["providers"] + document.get("models", []))
+    if not isinstance(document, dict):
+        return False
+    lists = [document.get("providers"), document.get("models", []), document.get("embedding_models", [])]
+    return all(isinstance(entries, list) for entries in lists) and all(
+        isinstance(mapping, dict)
+        for mapping in chain(*lists, [document.get("defaults", {}), document.get("search", {})])
     )
 
 
@@ -174,19 +175,15 @@ def _leave_out_unset(document: Document) -> None:
     if not gone:
         return
     document["providers"] = [provider for provider in document["providers"] if provider.get("id") not in gone]
-    gone_models: list[Any] = []
-    for section, key in (("embedding_models", "search"), ("models", "defaults")):
-        entries = document.get(section)
-        if isinstance(entries, list):
-            lost = [entry for entry in entries if isinstance(entry, dict) and entry.get("provider") in gone]
-            gone_models += [entry.get("id") for entry in lost]
-            document[section] = [entry for entry in entries if entry not in lost]
-            if not document[section]:
-                del document[section]
-        if isinstance(settings := document.get(key), dict):
-            for name, model in list(settings.items()):
-                if model in gone_models or (isinstance(model, str) and model.partition(":")[0] in gone):
-                    del settings[name]
-    offered = [entry.get("id") for entry in document.get("models", document["providers"])]
-    if DEMO in offered:
-        document.setdefault("defaults", {}).setdefault("model", DEMO)
+    for catalogue, chooser in (("models", "defaults"), ("embedding_models", "search")):
+        models = document.pop(catalogue, [])
+        lost = [model.get("id") for model in models if model.get("provider") in gone]
+        if kept := [model for model in models if model.get("provider") not in gone]:
+            document[catalogue] = kept
+        document[chooser] = {
+            key: name
+            for key, name in document.get(chooser, {}).items()
+            if name not in lost and str(name).partition(":")[0] not in gone
+        }
+    if DEMO in [entry.get("id") for entry in document.get("models", document["providers"])]:
+        document["defaults"].setdefault("model", DEMO)

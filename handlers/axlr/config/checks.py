@@ -35,7 +35,7 @@ def check_rules(document: Document, faults: Faults) -> None:
         check(document, faults)
 
 
-def entries(document: Document, key: str) -> Iterator[tuple[KeyPath, Document]]:
+def entries(document: Document, key: str) -> Iterator[tuple[KeyPath, Any]]:
     return (((key, index), entry) for index, entry in enumerate(document.get(key, ())) if entry is not None)
 
 
@@ -111,9 +111,23 @@ def _tools(document: Document, faults: Faults) -> None:
     tools = document.get("tools", {})
     for path, network in entries(tools.get("web_read", {}), "allow_networks"):
         try:
-            ipaddress.ip_network(str(network))
+            ipaddress.ip_network(network)
         except ValueError:
             faults.add(("tools", "web_read", *path), "must be a network in CIDR notation, such as 10.0.0.0/8")
+    for name, permission in tools.get("permissions", {}).items():
+        for verdict in ("allow", "reject"):
+            if isinstance(permission.get(verdict), list):
+                for path, clause in entries(permission, verdict):
+                    _clause(clause, verdict, ("tools", "permissions", name, *path), faults)
+
+
+def _clause(clause: Document, verdict: str, path: KeyPath, faults: Faults) -> None:
+    if clause.get("all_fields") and verdict == "allow":
+        faults.add((*path, "all_fields"), "is accepted only under reject")
+    elif ("field" in clause) == clause.get("all_fields", False):
+        faults.add(path, "needs exactly one of field and all_fields")
+    elif ("literal" in clause) == ("regex" in clause):
+        faults.add(path, "needs exactly one of literal and regex")
 
 
 def _servers(document: Document, faults: Faults) -> None:
@@ -143,6 +157,8 @@ def _webhooks(document: Document, faults: Faults) -> None:
 def _deployment(document: Document, faults: Faults) -> None:
     if not document.get("database_url", "postgresql://").startswith(("postgresql://", "postgres://")):
         faults.add(("database_url",), "must be a postgresql:// URL; leave it out to use SQLite")
+    _url(document.get("tracing", {}), "otlp_endpoint", ("tracing",), faults)
+    _headers(document.get("tracing", {}), ("tracing",), faults)
     for name in ("all", "web"):
         if name in document.get("workers", {}):
             faults.add(("workers", name), "is a built-in profile; choose another name")

@@ -71,7 +71,8 @@ def build_config(source: Any, own_files: Iterable[Path], faults: Faults) -> Conf
     check_rules(document, faults)
     check_contents(places, faults)
     check_workspace(document, places, private, faults)
-    redactor = Redactor(credentials, interpolation.values)
+    collector_headers = document.get("tracing", {}).get("headers", {})
+    redactor = Redactor(credentials, [*interpolation.values, *collector_headers.values()])
     faults.raise_any(redactor)
 
     config = Config.model_validate(document)

@@ -1,6 +1,7 @@
 """The principals file: which client certificate is whom, with which roles."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +21,7 @@ def _record(**properties: Any) -> dict[str, Any]:
 
 
 _ENTRY = _record(
-    # OpenSSL prints a fingerprint in upper case, with colons.
-    certificate_sha256={"type": "string", "pattern": "^([0-9a-fA-F]{2}:?){32}$"},
+    certificate_sha256={"type": "string"},
     principal_id={"type": "string", "minLength": 1},
     roles={"type": "array", "items": {"enum": list(ROLES)}},
 )
@@ -48,7 +48,9 @@ def read_principals(path: str | Path) -> dict[str, Principal]:
     principals: dict[str, Principal] = {}
     for index, entry in enumerate(document["entries"]):
         digest = normal_digest(entry["certificate_sha256"])
-        if digest in principals:
+        if not re.fullmatch("[0-9a-f]{64}", digest):
+            faults.add(("entries", index, "certificate_sha256"), "must be 64 hexadecimal digits")
+        elif digest in principals:
             faults.add(("entries", index, "certificate_sha256"), "is listed by an earlier entry")
         if cause := principal_id_fault(entry["principal_id"]):
             faults.add(("entries", index, "principal_id"), cause)
@@ -66,6 +68,7 @@ def write_principals(path: Path, principals: Mapping[str, Principal]) -> None:
 
 
 def normal_digest(text: str) -> str:
+    """OpenSSL prints a fingerprint in upper case, with colons."""
     return text.replace(":", "").lower()
 
 

@@ -21,8 +21,8 @@ _SCHEME = re.compile(r"^(?:bearer|basic) +", re.IGNORECASE)
 
 
 class Redactor:
-    def __init__(self, credentials: Iterable[str] = (), interpolated: Iterable[str] = ()) -> None:
-        secrets = [*credentials, *(value for value in interpolated if len(value.strip()) >= TRIVIAL_LENGTH)]
+    def __init__(self, credentials: Iterable[str] = (), others: Iterable[str] = ()) -> None:
+        secrets = [*credentials, *(value for value in others if len(value.strip()) >= TRIVIAL_LENGTH)]
         forms = {form for secret in secrets for form in _forms(secret.strip()) if form}
         self._forms = sorted(forms, key=len, reverse=True)
         self._pattern = re.compile("|".join([re.escape(MASK), *map(_pattern, self._forms)]))

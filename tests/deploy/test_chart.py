@@ -1,0 +1,127 @@
+"""The chart is rendered, and its pods' mounts are laid out in a folder as the kubelet would lay them out."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from axlr import __version__
+from axlr.config.identities import init_authority
+from tests.support.deployment import AXLR_SERVE
+
+CHART = Path(__file__).parents[2] / "deploy/helm/axlr-serve"
+ONE_NODE = {
+    "secrets": {"keys": "keys"},
+    "grpc": {"enabled": True},
+    "engines": {"kmp": {"endpoint": "kmp:50051", "serverName": "kmp", "secret": "kmp", "command": "/bin/true"}},
+    "config": {"model_api_key_file": "/run/axlr/keys/openrouter", "limits": {"streams": 2000000}},
+}
+SEVERAL_NODES = {
+    "secrets": {"keys": "keys", "database": "database"},
+    "workers": {"indexer": {"profile": "indexing", "replicas": 0}},
+    "config": {
+        "providers": [{"id": "a", "type": "anthropic-messages", "key": "{path:/run/axlr/keys/openrouter}"}],
+        "workers": {"indexing": {"search": 2}},
+    },
+}
+
+
+@pytest.fixture
+def helm(tmp_path):
+    if not shutil.which("helm"):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("helm is not on PATH")
+
+    def helm(values, *command):
+        (tmp_path / "values.json").write_text(json.dumps(values))
+        return subprocess.run(["helm", *command, CHART, "-f", tmp_path / "values.json"], capture_output=True, text=True)
+
+    return helm
+
+
+@pytest.fixture
+def render(helm):
+    def render(values):
+        for command in (["lint", "--strict"], ["template", "test"]):
+            result = helm(values, *command)
+            assert result.returncode == 0, result.stdout + result.stderr
+        objects = filter(None, YAML(typ="safe").load_all(result.stdout))
+        return {(item["kind"], item["metadata"]["name"]): item for item in objects}
+
+    return render
+
+
+def project(folder, files):
+    """Each file is a link through `..data` into a dated folder, and only its group and owner may read it."""
+    (folder / "..2024_01_01").mkdir()
+    (folder / "..data").symlink_to("..2024_01_01")
+    for name, text in files.items():
+        (folder / "..data" / name).write_text(text)
+        (folder / "..data" / name).chmod(0o440)
+        (folder / name).symlink_to(f"..data/{name}")
+
+
+def check_pod(objects, name, root):
+    init_authority(root / "made")
+    made = {file.name: file.read_text() for file in (root / "made").iterdir()}
+    tls = {"tls.crt": made["server.crt"], "tls.key": made["server.key"], "ca.crt": made["ca.crt"]}
+    secrets = {
+        "axlr-server-tls": tls,
+        "axlr-client-ca": {"ca.crt": made["ca.crt"]},
+        "axlr-principals": {"principals.json": made["principals.json"]},
+        "kmp": tls,
+        "keys": {"openrouter": "sk-test-key\n"},
+        "database": {"url": "postgresql://axlr:password@database.test/axlr"},
+    }
+    pod = objects["Deployment", name]["spec"]["template"]["spec"]
+    [container] = pod["containers"]
+    volumes = {volume["name"]: volume for volume in pod["volumes"]}
+
+    def rooted(text):
+        for prefix in ("/run/axlr", "/var/lib/axlr", "/workspace"):
+            text = text.replace(prefix, f"{root}{prefix}")
+        return text
+
+    for mount in container["volumeMounts"]:
+        folder, volume = Path(f"{root}{mount['mountPath']}"), volumes[mount["name"]]
+        folder.mkdir(parents=True)
+        if "secret" in volume:
+            project(folder, secrets[volume["secret"]["secretName"]])
+        elif "configMap" in volume:
+            data = objects["ConfigMap", volume["configMap"]["name"]]["data"]
+            project(folder, {file: rooted(text) for file, text in data.items()})
+        elif "persistentVolumeClaim" in volume:
+            assert ("PersistentVolumeClaim", volume["persistentVolumeClaim"]["claimName"]) in objects
+    result = subprocess.run([AXLR_SERVE, *map(rooted, container["args"]), "--check"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return container["args"][1:]
+
+
+def replicas(objects):
+    return {name: item["spec"]["replicas"] for (kind, name), item in objects.items() if kind == "Deployment"}
+
+
+def test_on_sqlite_there_is_one_pod_and_its_configuration_is_valid(render, tmp_path):
+    objects = render(ONE_NODE)
+    assert replicas(objects) == {"test-axlr-web": 1}
+    assert objects["Deployment", "test-axlr-web"]["spec"]["strategy"] == {"type": "Recreate"}
+    assert [port["port"] for port in objects["Service", "test-axlr"]["spec"]["ports"]] == [8443, 9443]
+    assert check_pod(objects, "test-axlr-web", tmp_path / "pod") == ["--profile=all"]
+
+
+def test_on_postgresql_there_are_web_and_worker_pods_and_their_configuration_is_valid(render, tmp_path):
+    objects = render(SEVERAL_NODES)
+    assert replicas(objects) == {"test-axlr-web": 2, "test-axlr-worker": 2, "test-axlr-indexer": 0}
+    assert check_pod(objects, "test-axlr-web", tmp_path / "web") == ["--profile=web"]
+    assert check_pod(objects, "test-axlr-indexer", tmp_path / "indexer") == ["--profile=indexing", "--no-http"]
+
+
+def test_a_key_that_the_chart_sets_cannot_be_overridden_by_mistake(helm):
+    assert "config.state_dir is set by the chart" in helm({"config": {"state_dir": "/a"}}, "template").stderr
+
+
+def test_the_chart_names_this_version():
+    assert YAML(typ="safe").load(CHART / "Chart.yaml")["appVersion"] == __version__
