@@ -1,0 +1,44 @@
+"""An effect that must not happen twice: a command that appends a line to a file."""
+
+import secrets
+
+import psutil
+
+from tests.support.model import Call
+from tests.support.waiting import eventually
+
+
+class Charge:
+    """Use `call` as a model's step, or `arguments` in a direct `local_exec`. A `held` one runs until `release()`."""
+
+    def __init__(self, deployment, *, held=False, call_id=None):
+        self.file = deployment.workspace / f"charge-{secrets.token_hex(8)}"
+        script = f"echo $$ >> {self.file.name}"
+        if held:
+            script += f"; until [ -e {self.file.name}.released ]; do sleep 0.05; done"
+        self.arguments = {"program": "/bin/sh", "args": ["-c", script], "timeout_ms": 170_000}
+        self.call = Call("local_exec", self.arguments, call_id)
+
+    @property
+    def runs(self):
+        return len(self._process_ids())
+
+    @property
+    def alive(self):
+        return any(map(is_alive, self._process_ids()))
+
+    def wait_until_started(self):
+        eventually(lambda: self.runs)
+
+    def release(self):
+        self.file.with_suffix(".released").touch()
+
+    def _process_ids(self):
+        return [int(line) for line in self.file.read_text().split()] if self.file.exists() else []
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
