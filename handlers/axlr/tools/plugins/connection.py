@@ -5,6 +5,7 @@ every tool of a server, and one odd content block the result of a call that has 
 """
 
 import asyncio
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -26,6 +27,7 @@ from axlr.core.values import Json
 from axlr.tools.plugins.http import http_failure, http_streams
 from axlr.tools.plugins.stdio import Child
 from axlr.tools.plugins.types import (
+    MAX_MESSAGE_BYTES,
     Command,
     Endpoint,
     NoAnswerError,
@@ -37,6 +39,7 @@ from axlr.tools.plugins.types import (
 from axlr.version import __version__
 
 MAX_TOOLS = 2000
+_LAST_ANSWERS_SECONDS = 1
 _CLIENT_INFO = {"name": "axlr", "version": __version__}
 _MODERN_META = {
     protocol.PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION,
@@ -98,6 +101,7 @@ class Connection:
         tools: list[Json] = []
         cursors: set[str] = set()
         params: Json = {}
+        size = 0
         while True:
             page = await self._request("tools/list", params)
             entries, cursor = page.get("tools"), page.get("nextCursor")
@@ -110,6 +114,8 @@ class Connection:
                 return tools
             if cursor in cursors:
                 raise ServerError("repeats a tools/list cursor")
+            if (size := size + len(json.dumps(page))) > MAX_MESSAGE_BYTES:
+                raise ServerError(f"lists more than {MAX_MESSAGE_BYTES} bytes of tools")
             cursors.add(cursor)
             params = {"cursor": cursor}
 
@@ -189,6 +195,9 @@ class Connection:
         closing = asyncio.create_task(self._closing.wait())
         try:
             await asyncio.wait([receiving, closing], return_when=asyncio.FIRST_COMPLETED)
+            if self._requests:
+                # An answer that is on its way spares a call from being uncertain.
+                await asyncio.wait(self._requests, timeout=_LAST_ANSWERS_SECONDS)
         finally:
             self._end("was disconnected" if closing.done() else self._why_closed())
             closing.cancel()

@@ -89,17 +89,18 @@ class Supervisor:
             self._publish(self._sentence("is stopped"))
 
     async def _serve_one_connection(self) -> None:
-        connection = None
+        connection: Connection | None = None
         try:
             # The mcp package takes about a second to import, which the event loop cannot spare.
             module = await asyncio.to_thread(importlib.import_module, "axlr.tools.plugins.connection")
             connection = module.Connection(self.id, self._target, self._redact, self._check_now.set)
+            assert connection is not None
             await self._discover(connection)
             while await self._check_is_due(connection):
                 await self._check(connection)
         except ServerError as error:
-            if connection is not None and connection is self._connection and isinstance(error, SessionLostError):
-                self._renew(connection)
+            if self._connection is not None and isinstance(error, SessionLostError):
+                self._renew(self._connection)
             elif connection is None or not connection.retired:
                 self._go_down(str(error))
         except Exception as error:
@@ -204,9 +205,14 @@ class Supervisor:
 
     @asynccontextmanager
     async def _slot(self) -> AsyncIterator[None]:
-        async with self._turn:
-            await self._usable_connection()
-            yield
+        # A renewal is never awaited with the turn held: a check that is queued for the turn must pass first.
+        while True:
+            await self._not_renewing.wait()
+            async with self._turn:
+                if self._not_renewing.is_set():
+                    await self._usable_connection()
+                    yield
+                    return
 
     async def _call(self, declared: Declaration, invocation: Invocation) -> Outcome:
         try:
@@ -228,7 +234,7 @@ class Supervisor:
             raise
         finally:
             self._calls_in_flight -= 1
-        return call_outcome(reply, self._redact)
+        return await asyncio.to_thread(call_outcome, reply, self._redact)
 
     def _abandon(self, connection: "Connection") -> None:
         # An engine would go on with the abandoned call, and the next one would wait unseen behind it.

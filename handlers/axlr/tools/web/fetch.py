@@ -22,6 +22,9 @@ MARKDOWN_TYPES = frozenset({"text/markdown", "text/x-markdown", "text/plain"})
 HTML_TYPES = frozenset({"text/html", "application/xhtml+xml"})
 _OTHER_TEXT_ENDINGS = ("json", "xml", "yaml", "toml", "javascript")
 _UNTYPED = "application/octet-stream"
+# Content security policies outgrow aiohttp's default of 8 KiB.
+_MAX_HEADER_BYTES = 32 * 1024
+_MAX_LINK_BYTES = 32 * 1024
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _HEADERS = {
     "User-Agent": f"axlr/{__version__}",
@@ -81,10 +84,12 @@ class Fetcher:
         if not 200 <= response.status < 300:
             code = "not_found" if response.status in (404, 410) else "http_error"
             raise WebError(code, f"{url.host} answered HTTP {response.status}")
-        media_type = response.content_type
+        # aiohttp's own parser of this header takes quadratic time, and recurses on brackets.
+        content_type = response.headers.get("Content-Type", _UNTYPED)
+        media_type = _media_type(content_type)
         if not (media_type.startswith("text/") or media_type.endswith(_OTHER_TEXT_ENDINGS) or media_type == _UNTYPED):
             raise WebError("not_text", "the page is not text")
-        _, text = html_to_unicode(response.headers.get("Content-Type"), await self._body(response))
+        _, text = await asyncio.to_thread(html_to_unicode, content_type, await self._body(response))
         if "\0" in text[:1024]:
             raise WebError("not_text", "the page is not text")
         return Page(url, media_type, text, _announced(response))
@@ -100,6 +105,8 @@ class Fetcher:
 
 
 def _announced(response: aiohttp.ClientResponse) -> list[str]:
+    if sum(map(len, response.headers.getall("Link", ()))) > _MAX_LINK_BYTES:
+        return []
     try:
         links = response.links.values()
     except ValueError:
@@ -108,7 +115,11 @@ def _announced(response: aiohttp.ClientResponse) -> list[str]:
 
 
 def is_markdown_alternate(rel: str, media_type: str) -> bool:
-    return "alternate" in rel.lower().split() and media_type.partition(";")[0].strip().lower() in MARKDOWN_TYPES
+    return "alternate" in rel.lower().split() and _media_type(media_type) in MARKDOWN_TYPES
+
+
+def _media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
 
 
 def _session(addresses: Sequence[Address]) -> aiohttp.ClientSession:
@@ -117,6 +128,7 @@ def _session(addresses: Sequence[Address]) -> aiohttp.ClientSession:
         cookie_jar=aiohttp.DummyCookieJar(),
         headers=_HEADERS,
         timeout=aiohttp.ClientTimeout(total=None),
+        max_field_size=_MAX_HEADER_BYTES,
         middlewares=[_send_once],
     )
 

@@ -14,9 +14,11 @@ _MAX_LINKS = 200
 
 
 def links(html: str) -> list[list[str]]:
-    from lxml.html import HTMLParser, document_fromstring
+    from lxml import etree
 
-    tree = document_fromstring(html.encode(), parser=HTMLParser(encoding="utf-8"))
+    tree = etree.HTML(html.encode(), etree.HTMLParser(encoding="utf-8"))
+    if tree is None:
+        return []
     found = tree.findall(".//link[@rel][@type][@href]")[:_MAX_LINKS]
     return [[link.get(name, "") for name in ("rel", "type", "href")] for link in found]
 
