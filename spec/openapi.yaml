@@ -490,6 +490,7 @@ paths:
       summary: List audit records
       tags: [server]
       parameters:
+        - {name: call_id, in: query, schema: {$ref: "parity.schema.json#/$defs/ListAudit/properties/call_id"}}
         - {$ref: "#/components/parameters/Limit"}
         - {$ref: "#/components/parameters/Cursor"}
       responses:

@@ -310,6 +310,7 @@ class ListAudit(Shape):
 
     limit: int = 100
     cursor: str | None = None
+    call_id: str | None = None
 
 
 class Budget(Shape):
@@ -358,6 +359,7 @@ class SessionSummary(Shape):
     owner: str
     operation_id: str | None
     last_sequence: int
+    message_count: int
     created_at: str
     updated_at: str
     usage: Usage
@@ -397,6 +399,7 @@ class Operation(Shape):
     status: Literal["accepted"] = "accepted"
     revision: int
     events_url: str
+    message: str | None = None
 
 
 class Cancelling(Shape):
@@ -517,6 +520,7 @@ class Call(Shape):
     approver: str | None = None
     reason: str | None = None
     result: Result | None = None
+    warning: str | None = None
     preview: str | None = None
 
 
@@ -1071,6 +1075,7 @@ class Session(Shape):
     owner: str
     operation_id: str | None
     last_sequence: int
+    message_count: int
     created_at: str
     updated_at: str
     usage: Usage

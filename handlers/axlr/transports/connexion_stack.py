@@ -1,0 +1,89 @@
+"""connexion's routing and validation middleware, and every work-around that they need."""
+
+import importlib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from types import ModuleType
+from typing import Any
+
+import msgspec
+from starlette.types import ASGIApp
+
+from axlr.core.values import Json
+
+# `import connexion` loads three HTTP clients, for remote references, OAuth and its test client. They are about half of
+# its import time and memory, and nothing here calls them.
+UNUSED_IMPORTS = ("requests", "httpx", "starlette.testclient")
+
+
+@contextmanager
+def _deferred(names: tuple[str, ...]) -> Iterator[None]:
+    """Code that imports one of `names` meanwhile gets a stand-in, which imports the real module when it is called."""
+
+    def stand_in(name: str) -> ModuleType:
+        def attribute(wanted: str) -> Any:
+            if wanted.startswith("__"):
+                raise AttributeError(wanted)
+            return lambda *args, **kwargs: getattr(importlib.import_module(name), wanted)(*args, **kwargs)
+
+        module = ModuleType(name)
+        module.__dict__["__getattr__"] = attribute
+        return module
+
+    stand_ins = {name: stand_in(name) for name in names if name not in sys.modules}
+    sys.modules.update(stand_ins)
+    try:
+        yield
+    finally:
+        for name in stand_ins:
+            del sys.modules[name]
+
+
+with _deferred(UNUSED_IMPORTS):
+    from connexion.middleware.abstract import ROUTING_CONTEXT
+    from connexion.middleware.request_validation import RequestValidationMiddleware
+    from connexion.middleware.routing import RoutingMiddleware
+    from connexion.resolver import Resolver
+    from connexion.spec import OpenAPISpecification
+
+
+class _OpenApi31(OpenAPISpecification):
+    @classmethod
+    def _validate_spec(cls, spec: Json) -> None:
+        """connexion's meta-schema is that of 3.0. The tests validate the document against 3.1."""
+
+
+class Stack:
+    """Routes a request to `routed`, which may pass it to `validate`, which passes it to `validated`."""
+
+    def __init__(self, routed: ASGIApp, validated: ASGIApp, *, parameters: type, body: type) -> None:
+        document = msgspec.json.decode(files("axlr_contract").joinpath("routes.json").read_bytes())
+        self.operations: dict[str, Json] = {
+            operation["operationId"]: operation for path in document["paths"].values() for operation in path.values()
+        }
+        specification = _OpenApi31(document)  # type: ignore[no-untyped-call]
+        # No function is looked up by operationId: the verb table says what runs.
+        resolver = Resolver(lambda _: validated)
+        self.validate = RequestValidationMiddleware(validated)
+        # The validators that connexion ships are Draft 4, and accept duplicate keys and NaN.
+        validators = {"parameter": parameters, "body": {"application/json": body}}
+        self.validate.add_api(specification, resolver=resolver, validator_map=validators)
+        self.route = RoutingMiddleware(routed)
+        self.route.add_api(specification, resolver=resolver)
+        mount: Any = self.route.router.routes[0]
+        self._routes = mount.app.routes
+        self.route.router.redirect_slashes = mount.app.redirect_slashes = False
+        for route in self._routes:
+            # Starlette adds HEAD to every GET, which would run a verb or hold a stream open for no reply.
+            route.methods.discard("HEAD")
+
+    def methods_at(self, path: str) -> list[str]:
+        return sorted(method for route in self._routes if route.path_regex.match(path) for method in route.methods)
+
+
+def operation_id(scope: Any) -> str | None:
+    """None if no route matched."""
+    found: str | None = scope["extensions"][ROUTING_CONTEXT]["operation_id"]
+    return found

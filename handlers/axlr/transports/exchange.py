@@ -1,0 +1,129 @@
+"""One HTTP request and its reply, over ASGI."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Sequence
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from axlr.core.errors import ApiError
+from axlr.core.events import Event
+from axlr.core.values import new_id
+from axlr.transports.gateway import refusal
+from axlr.transports.http_server import Connection
+from axlr.transports.validation import MAX_BODY_BYTES, quoted, too_large, usable_request_id
+
+JSON = b"application/json"
+EVENT_STREAM = b"text/event-stream"
+
+_is_json = re.compile(rb'application/json(\s*;\s*charset="?utf-8"?)?\s*;?', re.IGNORECASE).fullmatch
+_STREAM_HEADERS = [(b"content-type", EVENT_STREAM), (b"cache-control", b"no-store"), (b"x-accel-buffering", b"no")]
+
+
+class Exchange:
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.scope = scope
+        self.receive = receive
+        self.send = send
+        self.connection: Connection = scope["state"]["connection"]
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.request_id = usable_request_id(self.header(b"x-request-id")) or new_id()
+        self.reply_headers: list[tuple[bytes, bytes]] = []
+        self.started = False
+
+    def header(self, name: bytes) -> str | None:
+        value = self.headers.get(name)
+        return None if value is None else value.decode("latin-1")
+
+    @property
+    def accepts_events(self) -> bool:
+        return EVENT_STREAM in self.headers.get(b"accept", b"").lower()
+
+    async def read(self) -> bytes:
+        """The body, which is JSON unless it is empty."""
+        if int(self.headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+            raise too_large()
+        body = bytearray()
+        while True:
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise asyncio.CancelledError
+            body += message["body"]
+            if len(body) > MAX_BODY_BYTES:
+                raise too_large()
+            if not message["more_body"]:
+                break
+        if body and not _is_json(self.headers.get(b"content-type", b"")):
+            raise ApiError("unsupported_media_type", "Content-Type must be application/json, in UTF-8")
+        return bytes(body)
+
+    def cancel_on_hangup(self) -> None:
+        if self.connection.transport.is_closing():
+            raise asyncio.CancelledError
+        self.connection.stream = asyncio.current_task()
+
+    async def start(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
+        self.started = True
+        headers = [*headers, *self.reply_headers, (b"x-request-id", self.request_id.encode())]
+        if status == 429:
+            headers.append((b"retry-after", b"1"))
+        if status >= 400 and b"expect" in self.headers:
+            # The client may or may not send the body that it announced, so the connection cannot be reused.
+            headers.append((b"connection", b"close"))
+        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def reply(self, status: int, body: bytes | None, content_type: bytes = JSON) -> None:
+        headers = [] if body is None else [(b"content-type", content_type), (b"content-length", b"%d" % len(body))]
+        await self.start(status, headers)
+        await self.send({"type": "http.response.body", "body": body or b""})
+
+    async def send_events(self, events: Sequence[Event]) -> None:
+        frames = b"".join([b"id: %d\nevent: %b\ndata: %b\n\n" % (at, kind.encode(), data) for at, kind, data in events])
+        if not self.started:
+            await self.start(200, _STREAM_HEADERS)
+        elif not frames:
+            frames = b": keep-alive\n\n"
+        if frames:
+            await self.send({"type": "http.response.body", "body": frames, "more_body": True})
+
+    async def end_events(self, comment: bytes = b"") -> None:
+        if not self.started:
+            await self.start(200, _STREAM_HEADERS)
+        await self.send({"type": "http.response.body", "body": comment and b": %b\n\n" % comment})
+
+    async def fail(self, cause: Exception) -> None:
+        status, _, body, error = refusal(cause, self.request_id, f"{self.scope['method']} {self.scope['path']}")
+        if not self.started:
+            await self.reply(status, body)
+        elif error and status != 500 and self.connection.stream:
+            await self.end_events(error.code.encode())
+        else:
+            self.connection.abort()
+
+
+def not_found(exchange: Exchange) -> ApiError:
+    return ApiError("not_found", f"there is no route {quoted(exchange.scope['path'])}")
+
+
+def method_not_allowed(exchange: Exchange, methods: list[str]) -> ApiError:
+    exchange.reply_headers.append((b"allow", ", ".join(methods).encode()))
+    return ApiError("method_not_allowed", f"this route takes {' or '.join(methods)}, not {exchange.scope['method']}")
+
+
+def application(handle: Callable[[Exchange], Awaitable[None]]) -> ASGIApp:
+    """Whatever `handle` raises becomes the contract's error body."""
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = Exchange(scope, receive, send)
+        try:
+            try:
+                await handle(exchange)
+            except Exception as error:
+                await exchange.fail(error)
+        except asyncio.CancelledError:
+            # The client hung up or the server is closing. The task ends here, and uvicorn would log it as a crash.
+            exchange.connection.abort()
+        finally:
+            exchange.connection.stream = None
+
+    return app

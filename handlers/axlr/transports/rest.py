@@ -1,0 +1,128 @@
+"""A verb's REST route: its arguments gathered from the URL, headers and body, and its reply as JSON or as events."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from urllib.parse import parse_qsl
+
+from starlette.types import Receive, Scope
+
+from axlr.core.caller import Caller
+from axlr.core.errors import ApiError
+from axlr.core.values import Json
+from axlr.transports.exchange import Exchange
+from axlr.transports.gateway import Gateway
+from axlr.transports.validation import parse, quoted, validate
+from axlr.verbs.types import Listener
+from axlr_contract.verbs import Verb
+
+_is_integer = re.compile(r"-?[0-9]{1,30}").fullmatch
+_BOOLEANS = {"true": True, "false": False}
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    verb: Verb
+    query: dict[str, Json]
+    """The schema of each query parameter."""
+    has_body: bool
+
+    @classmethod
+    def of(cls, verb: Verb, operation: Json) -> "Route":
+        query = {each["name"]: each["schema"] for each in operation.get("parameters", ()) if each["in"] == "query"}
+        return cls(verb, query, "requestBody" in operation)
+
+    @property
+    def follows(self) -> bool:
+        """It answers only with events, and goes on until the client or `follow=false` says otherwise."""
+        return "follow" in self.query
+
+
+@dataclass(slots=True)
+class RestRequest:
+    """Travels through connexion as `scope["rest"]`, and is filled in by the two validators."""
+
+    route: Route
+    exchange: Exchange
+    caller: Caller
+    body: bytes
+    arguments: Json = field(default_factory=dict)
+    key: str | None = None
+    until: Literal["reply", "settled", "closed"] = "reply"
+
+    def validate(self, body_fields: Json) -> None:
+        body = parse(self.body)
+        if unknown := body.keys() - body_fields.keys():
+            raise ApiError("invalid_json", f"unknown field {quoted(min(unknown))}")
+        self.arguments, self.key = validate(self.route.verb, body | self.arguments)
+
+    async def answer(self, gateway: Gateway) -> None:
+        exchange, verb = self.exchange, self.route.verb
+        listener = None
+        if verb.streams:
+            exchange.cancel_on_hangup()
+            if exchange.accepts_events:
+                listener = Listener(exchange.send_events, self.until)
+            elif self.route.follows:
+                raise ApiError("invalid_accept", "Accept must name text/event-stream")
+        certificate = exchange.connection.certificate
+        reply = await gateway.run(verb, certificate, self.caller, self.arguments, self.key, listener)
+        await (exchange.end_events() if listener else exchange.reply(*reply))
+
+
+class ParameterValidator:
+    """connexion's "parameter" validator. Where a body follows, the schema is applied once that is parsed too."""
+
+    def __init__(self, *_: object, **__: object) -> None:
+        pass
+
+    def validate(self, scope: Scope) -> None:
+        request: RestRequest = scope["rest"]
+        route, exchange, arguments = request.route, request.exchange, request.arguments
+        arguments.update(scope["path_params"])
+        if scope["query_string"]:
+            arguments.update(_query(scope["query_string"], route.query))
+        if (key := exchange.header(b"idempotency-key")) is not None:
+            arguments["idempotency_key"] = key
+        if route.follows:
+            follow = arguments.pop("follow", True)
+            if not isinstance(follow, bool):
+                raise ApiError("invalid_filter", "follow must be true or false")
+            request.until = "closed" if follow else "settled"
+            if last_seen := exchange.header(b"last-event-id"):
+                arguments.setdefault("after", _typed(last_seen, route.query["after"]))
+        if not route.has_body:
+            request.validate({})
+
+
+class BodyValidator:
+    """connexion's validator for application/json."""
+
+    def __init__(self, *, schema: Json, **_: object) -> None:
+        self._fields = schema.get("properties", {})
+
+    async def wrap_receive(self, receive: Receive, *, scope: Scope) -> tuple[Receive, Scope]:
+        scope["rest"].validate(self._fields)
+        return receive, scope
+
+
+def _query(query: bytes, schemas: dict[str, Json]) -> Json:
+    try:
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise ApiError("invalid_filter", "the query is not UTF-8") from None
+    values: Json = {}
+    for name, text in pairs:
+        if name not in schemas:
+            raise ApiError("invalid_filter", f"unknown query parameter {quoted(name)}")
+        if name in values:
+            raise ApiError(schemas[name].get("x-error", "invalid_filter"), f"{name} is given more than once")
+        values[name] = _typed(text, schemas[name])
+    return values
+
+
+def _typed(text: str, schema: Json) -> Any:
+    """Text that is not of the schema's type stays text, for the schema to refuse."""
+    if schema["type"] == "integer" and _is_integer(text):
+        return int(text)
+    return _BOOLEANS.get(text.lower(), text) if schema["type"] == "boolean" else text

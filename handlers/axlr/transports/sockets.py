@@ -1,0 +1,72 @@
+"""A listening socket and its accept loop.
+
+The event loop's own server takes one connection for each turn of the loop, which starves new clients under load, and it
+keeps one TLS context for life. This one takes all that wait, each with the context of that moment.
+"""
+
+import asyncio
+import logging
+import socket
+import ssl
+from collections.abc import Callable
+
+from axlr.config.addresses import split_address
+
+logger = logging.getLogger(__name__)
+
+BACKLOG = 4096
+ACCEPTS_PER_TURN = 128
+HANDSHAKE_SECONDS = 10
+
+
+class Acceptor:
+    def __init__(self, address: str) -> None:
+        host, port = split_address(address)
+        try:
+            family, _, _, _, target = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            self._socket = socket.create_server(target, family=family, backlog=BACKLOG, dualstack_ipv6=host == "::")
+        except OSError as error:
+            raise OSError(error.errno, f"cannot listen on {address}: {error.strerror}") from None
+        self._socket.setblocking(False)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._loop = asyncio.get_running_loop()
+        self._handshakes: set[asyncio.Task[None]] = set()
+        self.address = f"{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+
+    def serve(self, protocol: Callable[[], asyncio.Protocol], tls: Callable[[], ssl.SSLContext] | None = None) -> None:
+        if self._socket.fileno() != -1:
+            self._loop.add_reader(self._socket.fileno(), self._accept, protocol, tls)
+
+    def close(self) -> None:
+        if self._socket.fileno() != -1:
+            self._loop.remove_reader(self._socket.fileno())
+            self._socket.close()
+        for handshake in self._handshakes:
+            handshake.cancel()
+
+    def _accept(self, protocol: Callable[[], asyncio.Protocol], tls: Callable[[], ssl.SSLContext] | None) -> None:
+        for _ in range(ACCEPTS_PER_TURN):
+            try:
+                client, peer = self._socket.accept()
+            except (BlockingIOError, ConnectionAbortedError):
+                return
+            except OSError as error:
+                # Out of descriptors or memory. The socket stays readable, so trying again at once would spin.
+                logger.error("cannot accept connections", extra={"address": self.address, "cause": str(error)})
+                self._loop.remove_reader(self._socket.fileno())
+                self._loop.call_later(1, self.serve, protocol, tls)
+                return
+            handshake = self._loop.create_task(self._connect(client, peer[0], protocol, tls() if tls else None))
+            self._handshakes.add(handshake)
+            handshake.add_done_callback(self._handshakes.discard)
+
+    async def _connect(
+        self, client: socket.socket, peer: str, protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None
+    ) -> None:
+        try:
+            timeout = HANDSHAKE_SECONDS if tls else None
+            await self._loop.connect_accepted_socket(protocol, client, ssl=tls, ssl_handshake_timeout=timeout)
+        except OSError as error:
+            # A peer that only opens and closes the port, as a load balancer does, is not worth a line.
+            level = logging.INFO if isinstance(error, ssl.SSLError) else logging.DEBUG
+            logger.log(level, "TLS handshake failed", extra={"peer": peer, "cause": str(error)})
