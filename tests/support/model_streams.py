@@ -20,7 +20,7 @@ def render(reply, request):
     wire = {"openai-completions": _completions, "openai-responses": _responses, "anthropic-messages": _messages}
     events = wire[request.wire](reply, request.model)
     parts = [event if isinstance(event, Gate) else sse(event) for event in events if event]
-    return Raw(*parts, split=reply.split)
+    return Raw(*parts, split=reply.split, end=reply.end)
 
 
 def _deltas(reply, wrap):

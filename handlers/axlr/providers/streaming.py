@@ -50,6 +50,32 @@ async def stream(
         return
 
 
+async def _arrived(content: aiohttp.StreamReader) -> bytes:
+    """`readany`, with two of aiohttp's habits worked around through its private buffer.
+
+    It runs its flow control once for each HTTP chunk, which is each delta, and that costs as much as parsing them.
+    And once the connection has dropped, it raises without handing over what came before.
+    """
+    buffer = content._buffer
+    try:
+        data, _ = await content.readchunk()
+    except aiohttp.ClientError:
+        if not buffer:
+            raise
+        data = b"".join(buffer)
+        buffer.clear()
+        return data
+    except RuntimeError:
+        # It was woken by a chunk's end, and the connection dropped before it waited again.
+        raise aiohttp.ServerDisconnectedError from None
+    if not buffer or content.exception():
+        return data
+    rest = b"".join(buffer)
+    buffer.clear()
+    buffer.append(rest)
+    return data + content.read_nowait()
+
+
 class _Answer:
     """A response's body, under a deadline that only events put off. One timer serves all of its reads."""
 
@@ -72,7 +98,7 @@ class _Answer:
         if self._waiting_since == math.inf:
             self._waiting_since = self._loop.time()
         try:
-            data = await content.readany()
+            data = await _arrived(content)
         except (aiohttp.ClientError, TimeoutError) as error:
             if self._reader.finished:
                 return False
