@@ -1,0 +1,1 @@
+"""Benchmarks. docs/testing.md says how to run them."""

@@ -1,0 +1,36 @@
+"""What a process and its descendants use, and summaries of timings."""
+
+import resource
+from contextlib import suppress
+
+import psutil
+
+
+def allow_many_connections():
+    """For this process and those that it starts."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _total(processes, measure):
+    total = 0
+    for process in processes:
+        root = psutil.Process(process.pid)
+        for member in (root, *root.children(recursive=True)):
+            with suppress(psutil.Error):
+                total += measure(member)
+    return total
+
+
+def cpu_seconds(*processes):
+    return _total(processes, lambda member: sum(member.cpu_times()[:4]))
+
+
+def memory_mb(process):
+    return round(_total([process], lambda member: member.memory_info().rss) / 2**20)
+
+
+def percentile_ms(seconds, fraction):
+    if not seconds:
+        return None
+    return round(sorted(seconds)[min(len(seconds) - 1, int(len(seconds) * fraction))] * 1000, 2)

@@ -1,0 +1,1 @@
+"""Long fault runs, outside the quick suite. docs/testing.md describes them."""

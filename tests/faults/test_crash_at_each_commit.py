@@ -1,0 +1,108 @@
+"""A client that retries with the same keys gets through a crash at any commit, and nothing happens twice."""
+
+import itertools
+import signal
+import sys
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from tests.support.api import new_key
+from tests.support.chat import Chat
+from tests.support.effects import Charge
+from tests.support.model import Gate, Reply
+from tests.support.waiting import PATIENCE
+
+
+class Crasher:
+    def __init__(self, server):
+        self.server, self.order = server, server.root / "crash-order"
+        server.command = [sys.executable, str(Path(__file__).with_name("crashing_server.py")), str(self.order)]
+        server.start()
+
+    def arm(self, moment, commit):
+        draft = self.order.with_suffix(".draft")
+        draft.write_text(f"{moment} {commit}")
+        draft.rename(self.order)
+
+    def disarm(self):
+        """Whether the crash had happened. The server is up afterwards."""
+        try:
+            self.order.unlink()
+        except FileNotFoundError:
+            self.retry(lambda: self.server.api().get("/v1/info"))
+            return True
+        return False
+
+    def retry(self, request):
+        try:
+            return request()
+        except httpx2.TransportError:
+            assert self.server.process.wait(PATIENCE) == -signal.SIGKILL
+            self.server.start()
+            return request()
+
+
+@pytest.fixture
+def crasher(deploy):
+    return Crasher(deploy(start=False))
+
+
+def drive_to_the_end(chat, retry):
+    """Prompt, and approve whatever waits. Every read of the journal must extend the one before."""
+    api, key, seen = chat.api, new_key(), []
+    operations = [retry(lambda: chat.start(revision=1, key=key))]
+    while True:
+        journal = retry(chat.events)
+        assert journal[: len(seen)] == seen
+        seen, session = journal, retry(chat.session)
+        if not session["pending"]:
+            break
+        decision = {"call_id": session["pending"][0]["call_id"], "revision": session["revision"], "key": new_key()}
+        operations.append(retry(lambda decision=decision: api.decide(chat.id, **decision)))
+    assert {event["operation_id"] for event in seen} == {operation["operation_id"] for operation in operations}
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_turn_with_two_calls_survives_a_crash_at_each_commit(crasher, model, moment):
+    server, outcomes = crasher.server, set()
+    for commit in itertools.count(1):
+        charges = Charge(server), Charge(server)
+        step = Reply("charging", calls=[charge.call for charge in charges])
+        chat = Chat(server.api(), model, then=lambda request, step=step: "done" if request.results else step)
+        crasher.arm(moment, commit)
+        drive_to_the_end(chat, crasher.retry)
+        crashed = crasher.disarm()
+
+        statuses = chat.call_statuses()
+        assert len(statuses) == 2
+        for status, charge in zip(statuses, charges, strict=True):
+            assert (status, charge.runs) in {("completed", 1), ("uncertain", 1), ("uncertain", 0)}, f"commit {commit}"
+        outcomes.add(tuple(statuses))
+        chat.assert_usable()
+        if not crashed:
+            break
+    assert outcomes == {("completed", "completed"), ("uncertain", "completed"), ("completed", "uncertain")}
+
+
+def test_an_accepted_cancel_survives_a_crash(crasher, model):
+    server = crasher.server
+    api, charge, gate = server.api(), Charge(server, held=True), Gate()
+    streaming, calling = Chat(api, model, Reply(["so far", gate])), Chat(api, model, [charge.call, Charge(server).call])
+
+    for chat, get_under_way in (
+        (streaming, lambda: (streaming.start(), api.wait_for_event(streaming.id, "text.delta"))),
+        (calling, lambda: calling.run_held(calling.pause()[0], charge)),
+    ):
+        get_under_way()
+        revision, key = chat.session()["revision"], new_key()
+        crasher.arm("after", 1)
+        reply = crasher.retry(
+            lambda chat=chat, revision=revision, key=key: api.cancel(chat.id, revision=revision, key=key)
+        )
+        assert (crasher.disarm(), reply["status"]) == (True, "cancelling")
+        assert chat.events()[-1]["type"] == "turn.interrupted"
+        assert (len(chat.script.requests), chat.pending()) == (1, [])
+        chat.assert_usable()
+    assert charge.runs == 1

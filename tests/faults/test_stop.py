@@ -1,0 +1,77 @@
+"""SIGTERM and SIGINT stop intake, end streams, give running calls 10 s, and exit 0."""
+
+import http.client
+import json
+import signal
+
+import httpx2
+
+from tests.support.api import text_of
+from tests.support.chat import Chat
+from tests.support.effects import Charge
+from tests.support.invariants import surviving
+from tests.support.model import Gate, Reply
+from tests.support.waiting import PATIENCE, eventually
+
+
+def send_long_poll(server, session_id):
+    """The connection, once the server has read a StreamEvents that would wait 30 s."""
+    connection = http.client.HTTPSConnection(server.address, context=server.ssl_context(), timeout=PATIENCE)
+    body = json.dumps({"session_id": session_id, "wait_ms": 30_000})
+    connection.request("POST", "/v1/operations/StreamEvents", body, {"Content-Type": "application/json"})
+    server.api().new_session()  # Sent later and answered only after a commit.
+    return connection
+
+
+def test_a_stop_ends_streams_lets_a_running_call_finish_and_loses_nothing(deploy, model):
+    server = deploy()
+    api, gate, charge, direct = server.api(), Gate(), Charge(server, held=True), Charge(server, held=True)
+    idle, calling = Chat(api, model), Chat(api, model, charge.call)
+    streaming = Chat(api, model, Reply(["void", gate]), "whole")
+    operations = streaming.start(), calling.run_held(*calling.pause(), charge)
+    direct_id = api.create_call("local_exec", direct.arguments)["call_id"]
+    api.decide_call(direct_id)
+    direct.wait_until_started()
+    gate.wait()
+    long_poll = send_long_poll(server, idle.id)
+
+    with api.stream(idle.id) as events:
+        server.process.send_signal(signal.SIGTERM)
+        assert list(events) == []
+    assert json.load(long_poll.getresponse())["body"] == {
+        "events": [],
+        "next_sequence": 0,
+        "end_reason": "server_stopping",
+    }
+    long_poll.close()
+    try:
+        assert api.request("POST", "/v1/sessions", {"model": "fake"}).json()["error"]["code"] == "server_stopping"
+    except httpx2.TransportError:
+        assert server.running, "the listener is closed, but the calls are still being waited for"
+    assert charge.alive
+    charge.release()
+    direct.release()
+    assert server.process.wait(PATIENCE) == 0
+    assert [record for record in server.log() if record["level"].lower() in ("error", "critical")] == []
+
+    server.start()
+    assert [api.follow(operation)[-1]["type"] for operation in operations] == ["turn.completed"] * 2
+    assert text_of(surviving(streaming.events())) == "whole"
+    assert (calling.call_statuses(), api.call(direct_id)["status"]) == (["completed"], "completed")
+    assert (charge.runs, direct.runs) == (1, 1)
+    for chat in (idle, streaming, calling):
+        chat.assert_usable()
+
+
+def test_a_call_that_outlasts_the_stop_is_killed_and_uncertain(deploy, model):
+    server = deploy()
+    charge = Charge(server, held=True)
+    chat = Chat(server.api(), model, charge.call)
+    operation = chat.run_held(*chat.pause(), charge)
+    assert server.stop(signal.SIGINT) == 0
+    eventually(lambda: not charge.alive)
+
+    server.start()
+    assert server.api().follow(operation)[-1]["payload"] == {"status": "interrupted", "reason": "uncertain"}
+    assert (chat.call_statuses(), charge.runs) == (["uncertain"], 1)
+    chat.assert_usable()
