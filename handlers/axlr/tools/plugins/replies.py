@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 
 from axlr.core.outcome import Outcome, completed, failed
-from axlr.core.values import Json
+from axlr.core.values import MAX_DEPTH, Json
+from axlr.providers.unicode import repaired_text
 from axlr.tools.schemas import compile_schema
 
 MAX_RESULT_BYTES = 2 * 1024 * 1024
 # JSON takes at most six bytes for a byte of text, so an excerpt always fits in a result.
 _EXCERPT_BYTES = 256 * 1024
 _MAX_MESSAGE_CHARS = 1000
-_MAX_DEPTH = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ def declarations(listing: list[Json], redact: Callable[[str], str]) -> list[Decl
     found: dict[str, Declaration] = {}
     for entry in listing:
         name = entry.get("name")
-        if not isinstance(name, str) or not name or name in found or "\0" in name or name != _valid_unicode(name):
+        if not isinstance(name, str) or not name or name in found or "\0" in name or name != repaired_text(name):
             continue
         description = _scrub(entry.get("description"), redact)
         schema = _scrub(entry.get("inputSchema"), redact)
@@ -80,16 +80,12 @@ def _text(output: Json) -> str:
 
 def _scrub(value: object, redact: Callable[[str], str], depth: int = 0) -> Any:
     if isinstance(value, str):
-        return redact(_valid_unicode(value))
+        # JavaScript servers send lone surrogates when they cut a string inside an emoji.
+        return redact(repaired_text(value))
     if not isinstance(value, dict | list):
         return value
-    if depth == _MAX_DEPTH:
+    if depth == MAX_DEPTH:
         return "[nested too deeply]"
     if isinstance(value, list):
         return [_scrub(item, redact, depth + 1) for item in value]
     return {_scrub(key, redact): _scrub(item, redact, depth + 1) for key, item in value.items()}
-
-
-def _valid_unicode(text: str) -> str:
-    """JavaScript servers send lone surrogates when they cut a string inside an emoji."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

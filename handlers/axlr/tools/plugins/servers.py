@@ -8,7 +8,7 @@ from pathlib import Path
 from axlr.config import Config
 from axlr.core.errors import ApiError
 from axlr.tools.plugins.names import name_prefix
-from axlr.tools.plugins.supervisor import Supervisor
+from axlr.tools.plugins.supervisor import Supervisor, load_client
 from axlr.tools.plugins.types import Command, Endpoint, Timing
 from axlr.tools.types import Dependency, Tool
 from axlr_contract.config import EngineConfig
@@ -36,10 +36,13 @@ class Plugins:
             for plugin_id, target, engine in _targets(config)
         ]
         self._tasks: list[asyncio.Task[None]] = []
-        self._awaited = bool(self._servers)
+        self._discovery: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
         self._tasks = [asyncio.create_task(server.keep_connected()) for server in self._servers]
+        if self._servers:
+            self._discovery = asyncio.create_task(self._wait_for_first_listings())
+            self._tasks.append(self._discovery)
 
     async def close(self) -> None:
         """Returns once every child process has ended."""
@@ -50,13 +53,16 @@ class Plugins:
 
     async def discovered(self) -> None:
         """Lets the first requests after a start see the tools. A silent server delays only those."""
-        if not self._awaited:
-            return
+        if self._discovery is not None and not self._discovery.done():
+            await asyncio.wait([self._discovery])
+
+    async def _wait_for_first_listings(self) -> None:
+        # The grace is the servers' own, so it starts once we are able to ask them.
+        await load_client()
         with suppress(TimeoutError):
             async with asyncio.timeout(_DISCOVERY_GRACE_SECONDS):
                 for server in self._servers:
                     await server.tried.wait()
-        self._awaited = False
 
     def tools(self) -> list[Tool]:
         return [tool for server in self._servers for tool in server.tools]

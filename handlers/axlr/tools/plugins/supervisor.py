@@ -6,7 +6,6 @@ connection of its moment, and nothing is ever sent again on a later one.
 """
 
 import asyncio
-import importlib
 import logging
 import random
 import time
@@ -38,6 +37,17 @@ log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LISTINGS = 0.1
 _MAX_CAUSE_CHARS = 1000
+
+
+async def load_client() -> type["Connection"]:
+    """The mcp package takes about a second to import, which the event loop cannot spare."""
+
+    def load() -> type["Connection"]:
+        from axlr.tools.plugins.connection import Connection
+
+        return Connection
+
+    return await asyncio.to_thread(load)
 
 
 class Supervisor:
@@ -89,12 +99,10 @@ class Supervisor:
             self._publish(self._sentence("is stopped"))
 
     async def _serve_one_connection(self) -> None:
-        connection: Connection | None = None
+        connection = None
         try:
-            # The mcp package takes about a second to import, which the event loop cannot spare.
-            module = await asyncio.to_thread(importlib.import_module, "axlr.tools.plugins.connection")
-            connection = module.Connection(self.id, self._target, self._redact, self._check_now.set)
-            assert connection is not None
+            connect = await load_client()
+            connection = connect(self.id, self._target, self._redact, self._check_now.set)
             await self._discover(connection)
             while await self._check_is_due(connection):
                 await self._check(connection)
