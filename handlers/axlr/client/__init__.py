@@ -1,16 +1,16 @@
 """The Python clients.
 
-The names here load on first use, so that a command which only reads connection settings starts quickly.
+The names here load on first use, so that `axlrctl` imports only what its command needs.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from axlr.client.connection import Connection, find_connection
 from axlr.client.errors import ClientError, RefusedError, UnreachableError
 
 if TYPE_CHECKING:
     from axlr.client.clients import AsyncClient, Client
+    from axlr.client.connection import Connection, find_connection
     from axlr.client.turns import Turn
 
 __all__ = [
@@ -24,7 +24,13 @@ __all__ = [
     "find_connection",
 ]
 
-_HOMES = {"AsyncClient": "clients", "Client": "clients", "Turn": "turns"}
+_HOMES = {
+    "AsyncClient": "clients",
+    "Client": "clients",
+    "Connection": "connection",
+    "Turn": "turns",
+    "find_connection": "connection",
+}
 
 
 def __getattr__(name: str) -> object:

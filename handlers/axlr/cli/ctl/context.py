@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 import click
 
 from axlr.cli.ctl.harmless import harmless, harmless_json, one_line
-from axlr.client.connection import Connection, find_connection
 
 if TYPE_CHECKING:
-    from axlr.client import Client
+    from axlr.client import Client, Connection
 
 
 class Exit(IntEnum):
@@ -41,7 +40,9 @@ class Ctl:
         """The arguments of `find_connection` that the command line gave."""
 
     @cached_property
-    def connection(self) -> Connection:
+    def connection(self) -> "Connection":
+        from axlr.client import find_connection
+
         return find_connection(**self.settings)
 
     @cached_property

@@ -1,0 +1,175 @@
+"""`Client` and `AsyncClient`: two faces of the same logic. The methods for the verbs are generated."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
+from typing import Any, Generic, Self, TypeVar
+
+from axlr.client.connection import Connection, File, find_connection
+from axlr.client.link import Link
+from axlr.client.retries import Policy
+from axlr.client.turns import Driver, Turn, Verdict, call_result, operation_end
+from axlr.client.wires import AsyncWire, BlockingWire, drain, finish
+from axlr_contract.methods import AsyncMethods, Methods
+from axlr_contract.models import Call, Event, Message, Operation
+
+T = TypeVar("T")
+Wire = TypeVar("Wire", BlockingWire, AsyncWire)
+
+
+class _Connected(Generic[Wire]):
+    _wire_type: type[Wire]
+
+    def __init__(
+        self,
+        url: str | Connection | None = None,
+        *,
+        ca_file: File | None = None,
+        cert_file: File | None = None,
+        key_file: File | None = None,
+        profile: str | None = None,
+        timeout: float = 30,
+        retry_seconds: float = 60,
+        on_retry: Callable[[str], object] | None = None,
+    ) -> None:
+        """What is not given comes from `profile`, or else from `AXLR_*`, the default profile or the `--dev` set-up.
+
+        `timeout` bounds each wait for an ordinary reply. A request or a stream that fails in a way that may pass is
+        tried again for `retry_seconds`, and `on_retry` is told why, once for each outage.
+        """
+        self.connection = (
+            url
+            if isinstance(url, Connection)
+            else find_connection(url, ca_file=ca_file, cert_file=cert_file, key_file=key_file, profile=profile)
+        )
+        self._wire: Wire = self._wire_type(self.connection)
+        self._link = Link(self._wire, Policy(self.connection, retry_seconds, on_retry), timeout)
+
+
+class Client(_Connected[BlockingWire], Methods):
+    """A blocking client, which threads may share. It makes idempotency keys, retries, and resumes its streams."""
+
+    _wire_type = BlockingWire
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        session_id: str | None = None,
+        model: str | None = None,
+        approve: Callable[[Call], Verdict] | None = None,
+        on_event: Callable[[Event], object] | None = None,
+        wait: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Turn:
+        """Run one turn, in a new session unless one is named.
+
+        `approve` gets each call that waits. True approves it, False denies it, and a string denies it with that
+        reason. With None, or no `approve`, the turn is returned paused; with `wait`, it is followed until somebody
+        else has decided.
+        """
+        return finish(Driver(self._link, approve, on_event, wait).run(prompt, session_id, model, idempotency_key))
+
+    def resume(
+        self,
+        session_id: str,
+        *,
+        approve: Callable[[Call], Verdict] | None = None,
+        on_event: Callable[[Event], object] | None = None,
+        wait: bool = False,
+    ) -> Turn:
+        """As `run`, for the rest of a turn that is running or paused."""
+        return finish(Driver(self._link, approve, on_event, wait).resume(session_id))
+
+    def events(self, session_id: str, *, after: int = 0, follow: bool = True) -> Generator[Event, None, None]:
+        """Each event after `after`, once and in order. Without `follow` it ends when the session is at rest."""
+        return drain(self._link.events(session_id, after, follow=follow))
+
+    def iter_messages(self, session_id: str, *, after: int = 0) -> Generator[Message, None, None]:
+        """The transcript, however many pages it takes."""
+        return drain(self._link.messages(session_id, after))
+
+    def wait_for_call(self, call_id: str) -> Call:
+        """The call, once it has its result."""
+        return finish(call_result(self._link, call_id))
+
+    def wait_for_operation(self, operation: Operation) -> Event:
+        """The event that ends the operation."""
+        return finish(operation_end(self._link, operation))
+
+    def call(self, verb: str, arguments: Mapping[str, Any] | None = None) -> Any:
+        """Any verb by its name, from plain JSON to plain JSON."""
+        return finish(self._link.call(verb, arguments or {}))
+
+    def close(self) -> None:
+        self._wire.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()
+
+    def _invoke(self, verb: str, result: type[T], arguments: dict[str, Any]) -> T:
+        return finish(self._link.invoke(verb, result, arguments))
+
+    def _items(self, verb: str, field: str, item: type[T], arguments: dict[str, Any]) -> Generator[T, None, None]:
+        return drain(self._link.items(verb, field, item, arguments))
+
+
+class AsyncClient(_Connected[AsyncWire], AsyncMethods):
+    """As `Client`, for asyncio. Its callbacks may be plain functions or coroutine functions."""
+
+    _wire_type = AsyncWire
+
+    async def run(
+        self,
+        prompt: str,
+        *,
+        session_id: str | None = None,
+        model: str | None = None,
+        approve: Callable[[Call], Verdict | Awaitable[Verdict]] | None = None,
+        on_event: Callable[[Event], object] | None = None,
+        wait: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Turn:
+        """See `Client.run`."""
+        return await Driver(self._link, approve, on_event, wait).run(prompt, session_id, model, idempotency_key)
+
+    async def resume(
+        self,
+        session_id: str,
+        *,
+        approve: Callable[[Call], Verdict | Awaitable[Verdict]] | None = None,
+        on_event: Callable[[Event], object] | None = None,
+        wait: bool = False,
+    ) -> Turn:
+        return await Driver(self._link, approve, on_event, wait).resume(session_id)
+
+    def events(self, session_id: str, *, after: int = 0, follow: bool = True) -> AsyncGenerator[Event, None]:
+        return self._link.events(session_id, after, follow=follow)
+
+    def iter_messages(self, session_id: str, *, after: int = 0) -> AsyncGenerator[Message, None]:
+        return self._link.messages(session_id, after)
+
+    async def wait_for_call(self, call_id: str) -> Call:
+        return await call_result(self._link, call_id)
+
+    async def wait_for_operation(self, operation: Operation) -> Event:
+        return await operation_end(self._link, operation)
+
+    async def call(self, verb: str, arguments: Mapping[str, Any] | None = None) -> Any:
+        return await self._link.call(verb, arguments or {})
+
+    async def close(self) -> None:
+        await self._wire.http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *raised: object) -> None:
+        await self.close()
+
+    async def _invoke(self, verb: str, result: type[T], arguments: dict[str, Any]) -> T:
+        return await self._link.invoke(verb, result, arguments)
+
+    def _items(self, verb: str, field: str, item: type[T], arguments: dict[str, Any]) -> AsyncGenerator[T, None]:
+        return self._link.items(verb, field, item, arguments)

@@ -1,0 +1,146 @@
+"""Following a turn to its end, and deciding its calls on the way."""
+
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from axlr.client.errors import ClientError, RefusedError
+from axlr.client.link import Link
+from axlr_contract import models
+from axlr_contract.models import Event
+
+T = TypeVar("T")
+
+Verdict = bool | str | None
+"""True approves. False denies, and a string denies with that reason. None leaves the call undecided."""
+
+FIRST_POLL, LONGEST_POLL = 0.01, 0.5
+_OVERTAKEN = ("invalid_state", "operation_in_progress")
+_ENDINGS = ("turn.completed", "turn.interrupted", "operation.failed", "context.cleared", "context.packed")
+
+
+@dataclass(slots=True)
+class Turn:
+    """How a turn ended or paused."""
+
+    session_id: str = ""
+    status: Literal["idle", "streaming", "approval", "interrupted", "complete"] = "streaming"
+    revision: int = 0
+    answer: str = ""
+    """The last step's text, if the turn completed."""
+    text: str = ""
+    """All the text that was streamed, without what a restart of the server made void."""
+    calls: list[models.ToolCompletedPayload] = field(default_factory=list)
+    """The calls that got their results."""
+    pending: list[models.Call] = field(default_factory=list)
+    usage: models.Usage | None = None
+    """Of the whole turn, if it completed."""
+    reason: str | None = None
+    """Why it was interrupted."""
+    error: models.Failure | None = None
+
+
+@dataclass(slots=True)
+class Driver:
+    link: Link
+    approve: Callable[[models.Call], Verdict | Awaitable[Verdict]] | None
+    on_event: Callable[[Event], object] | None
+    wait: bool
+    turn: Turn = field(default_factory=Turn)
+    _deltas: list[tuple[int, str]] = field(default_factory=list)
+
+    async def run(self, prompt: str, session_id: str | None, model: str | None, key: str | None) -> Turn:
+        given = {"prompt": prompt, "session_id": session_id, "model": model}
+        arguments = {name: value for name, value in given.items() if value is not None}
+        return await self._follow(self.link.prompt(arguments, key))
+
+    async def resume(self, session_id: str) -> Turn:
+        session = await self.link.head(session_id)
+        self.turn = Turn(session.id, session.status, session.revision, pending=session.pending)
+        if session.status == "streaming" or (session.pending and await self._goes_on()):
+            return await self._follow(self.link.events(session.id, session.last_sequence))
+        return self.turn
+
+    async def _follow(self, events: AsyncGenerator[Event, None]) -> Turn:
+        turn = self.turn
+        async with aclosing(events):
+            async for event in events:
+                self._note(event)
+                if self.on_event:
+                    await _settled(self.on_event(event))
+                if event.type in _ENDINGS or (event.type == "approval.required" and not await self._goes_on()):
+                    break
+        if turn.reason == "uncertain":
+            turn.pending = (await self.link.head(turn.session_id)).pending
+        turn.text = "".join(text for _, text in self._deltas)
+        return turn
+
+    def _note(self, event: Event) -> None:
+        turn = self.turn
+        turn.session_id, turn.revision, turn.pending = event.session_id, event.revision, []
+        match event:
+            case models.TextDeltaEvent():
+                self._deltas.append((event.sequence, event.payload.text))
+            case models.TurnRestartedEvent():
+                self._deltas = [delta for delta in self._deltas if delta[0] <= event.payload.discard_after]
+            case models.ToolCompletedEvent():
+                turn.calls.append(event.payload)
+            case models.ApprovalRequiredEvent():
+                turn.status, turn.pending = event.payload.status, event.payload.pending
+            case models.TurnCompletedEvent():
+                turn.status, turn.answer, turn.usage = event.payload.status, event.payload.answer, event.payload.usage
+            case models.TurnInterruptedEvent():
+                turn.status, turn.reason = event.payload.status, event.payload.reason
+            case models.OperationFailedEvent():
+                turn.status, turn.error = event.payload.status, models.Failure.model_validate(event.payload)
+
+    async def _goes_on(self) -> bool:
+        """Decides the call that the turn waits for. False if the turn stays paused, and nobody is to wait for it."""
+        while self.approve:
+            # The event's copy has no preview, and may be out of date.
+            call = await self.link.invoke("GetToolCall", models.Call, {"call_id": self.turn.pending[0].call_id})
+            if call.status != "pending_approval":
+                return True
+            verdict = await _settled(self.approve(call))
+            if verdict is None:
+                break
+            try:
+                await self.link.call("DecideToolCall", _decision(call, verdict))
+            except RefusedError as refusal:
+                if refusal.code == "stale_revision":
+                    continue
+                if refusal.code not in _OVERTAKEN:
+                    raise
+            return True
+        return self.wait
+
+
+async def call_result(link: Link, call_id: str) -> models.Call:
+    pause = FIRST_POLL
+    while (call := await link.invoke("GetToolCall", models.Call, {"call_id": call_id})).result is None:
+        await link.wire.sleep(pause)
+        pause = min(pause * 1.5, LONGEST_POLL)
+    return call
+
+
+async def operation_end(link: Link, operation: models.Operation) -> Event:
+    after = int(operation.events_url.partition("?after=")[2] or 0)
+    async with aclosing(link.events(operation.session_id, after, follow=False)) as events:
+        async for event in events:
+            if event.operation_id == operation.operation_id and event.type in (*_ENDINGS, "approval.required"):
+                return event
+    raise ClientError(f"session {operation.session_id} has no operation {operation.operation_id}")
+
+
+def _decision(call: models.Call, verdict: object) -> dict[str, Any]:
+    if not isinstance(verdict, bool | str):
+        raise TypeError(f"approve must return True, False, a reason to deny, or None, and not {verdict!r}")
+    decision = "approve" if verdict is True else "deny"
+    reason = {"reason": verdict} if isinstance(verdict, str) and verdict else {}
+    return {"call_id": call.call_id, "expected_revision": call.revision, "decision": decision, **reason}
+
+
+async def _settled(value: T | Awaitable[T]) -> T:
+    return await value if inspect.isawaitable(value) else value

@@ -1,0 +1,94 @@
+"""The only part that differs between the two clients: how they wait.
+
+Everything above is written once, as coroutines. Those of `BlockingWire` block and never suspend, so `finish` runs any
+coroutine that is built on them to its end, without an event loop.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Coroutine, Generator
+from contextlib import aclosing, closing
+from typing import Any, TypeVar
+
+import httpx2
+
+from axlr.client.connection import Connection
+from axlr.version import __version__
+
+T = TypeVar("T")
+
+
+def http_options(connection: Connection) -> dict[str, Any]:
+    """No proxy is taken from the environment, and no stream can make a request wait for a free connection."""
+    return {
+        "base_url": connection.url,
+        "verify": connection.ssl_context(),
+        "headers": {"User-Agent": f"axlr/{__version__}", "Accept-Encoding": "identity"},
+        "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+        "trust_env": False,
+    }
+
+
+def is_stream(response: httpx2.Response) -> bool:
+    return bool(response.headers.get("content-type", "").startswith("text/event-stream"))
+
+
+class BlockingWire:
+    def __init__(self, connection: Connection) -> None:
+        self.http = httpx2.Client(**http_options(connection))
+
+    async def send(self, request: httpx2.Request) -> httpx2.Response:
+        """The body is read, unless it is a stream of events."""
+        response = self.http.send(request, stream=True)
+        if not is_stream(response):
+            with closing(response):
+                response.read()
+        return response
+
+    async def frames(self, response: httpx2.Response) -> AsyncGenerator[httpx2.ServerSentEvent, None]:
+        with closing(response):
+            for frame in httpx2.EventSource(response, max_event_size=None):
+                yield frame
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class AsyncWire:
+    def __init__(self, connection: Connection) -> None:
+        self.http = httpx2.AsyncClient(**http_options(connection))
+
+    async def send(self, request: httpx2.Request) -> httpx2.Response:
+        response = await self.http.send(request, stream=True)
+        if not is_stream(response):
+            async with aclosing(response):
+                await response.aread()
+        return response
+
+    async def frames(self, response: httpx2.Response) -> AsyncGenerator[httpx2.ServerSentEvent, None]:
+        async with aclosing(response):
+            async for frame in httpx2.EventSource(response, max_event_size=None):
+                yield frame
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    with closing(coroutine):
+        try:
+            coroutine.send(None)
+        except StopIteration as done:
+            result: T = done.value
+            return result
+    raise TypeError("a callback of Client awaited something; use AsyncClient for asynchronous callbacks")
+
+
+def drain(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    try:
+        while True:
+            yield finish(items.__anext__())
+    except StopAsyncIteration:
+        return
+    finally:
+        finish(items.aclose())
