@@ -46,3 +46,13 @@ class Tool:
 
 class ToolUnavailableError(Exception):
     """The tool cannot take a call now. The message says why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dependency:
+    """Something outside the process. The service is ready only while every `required` one is."""
+
+    name: str
+    ready: bool
+    required: bool
+    detail: str | None = None

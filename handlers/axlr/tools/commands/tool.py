@@ -1,0 +1,153 @@
+"""`local_exec`."""
+
+import asyncio
+import logging
+import os
+import shlex
+from pathlib import PurePosixPath
+
+from axlr.config import Config
+from axlr.core.outcome import Identity, Outcome, completed, failed, timed_out, uncertain
+from axlr.core.values import Json
+from axlr.tools.commands import kernel, wire
+from axlr.tools.commands.launcher import Launcher, NotStartedError
+from axlr.tools.commands.sandbox import Sandbox
+from axlr.tools.rules import Fields, Rules
+from axlr.tools.schemas import object_schema
+from axlr.tools.types import Invocation, Tool
+from axlr.tools.workspace import MAX_PATH_CHARACTERS, RefusedError, Workspace, confirm, failure
+
+log = logging.getLogger(__name__)
+
+NAME = "local_exec"
+DEFAULT_TIMEOUT_MS = 30_000
+DEFAULT_OUTPUT_BYTES = 256 * 1024
+
+_SCHEMA = object_schema(
+    {"program": {"type": "string", "minLength": 1, "maxLength": MAX_PATH_CHARACTERS}},
+    {
+        "args": {"type": "array", "items": {"type": "string"}},
+        "cwd": {"type": "string", "maxLength": MAX_PATH_CHARACTERS},
+        "stdin": {"type": "string"},
+        "timeout_ms": {"type": "integer", "minimum": 1, "maximum": 300_000},
+        "max_output_bytes": {"type": "integer", "minimum": 1, "maximum": 1024 * 1024},
+    },
+)
+
+
+class Commands:
+    def __init__(self, config: Config, workspace: Workspace, rules: Rules, faults: list[str]) -> None:
+        self._workspace = workspace
+        self._rules = rules
+        self._redact = config.redact
+        sandbox = _sandbox(config, workspace)
+        faults += sandbox.faults() if sandbox else ()
+        self.confined = sandbox is not None
+        self._launcher = Launcher(sandbox, config.tools.exec_env or {})
+        self.tool = Tool(
+            name=NAME,
+            identity=Identity("local", "exec"),
+            description="",
+            schema=_SCHEMA,
+            run=self._run,
+            unavailable_reason=_why_unconfinable() if self.confined else None,
+            rule_fields=self._rule_fields,
+        )
+
+    def warn_of_gaps(self) -> None:
+        if reason := self.tool.unavailable_reason:
+            log.warning("local_exec is unavailable", extra={"reason": reason})
+        elif self.confined and (gaps := kernel.gaps(kernel.landlock_version())):
+            log.warning("this kernel confines commands only in part", extra={"commands_can_still": gaps})
+
+    async def close(self) -> None:
+        await self._launcher.close()
+
+    def _rule_fields(self, arguments: Json) -> Fields:
+        return self._fields(arguments, self._workspace.judged(arguments.get("cwd", ".")))
+
+    def _fields(self, arguments: Json, cwd: object) -> Fields:
+        program = arguments["program"]
+        if ".." in program.split("/"):  # Else a rule for `scripts/.*` would allow `scripts/../../bin/rm`.
+            program = os.path.realpath(PurePosixPath(self._workspace.root, arguments.get("cwd", "."), program))
+        command = shlex.join([program, *arguments.get("args", ())])
+        return arguments | {"program": program, "cwd": cwd, "command": command}
+
+    def _admit(self, invocation: Invocation) -> str:
+        cwd = self._workspace.resolve(invocation.arguments["cwd"])
+        confirm(self._rules, NAME, self._fields(invocation.arguments, cwd), by_policy=invocation.by_policy)
+        return os.path.normpath(PurePosixPath(self._workspace.root, cwd))
+
+    async def _run(self, invocation: Invocation) -> Outcome:
+        arguments = invocation.arguments
+        argv = [word.encode() for word in (arguments["program"], *arguments.get("args", ()))]
+        if any(b"\0" in word for word in argv):
+            return failed("invalid_arguments", "program and args cannot hold NUL")
+        try:
+            cwd = await asyncio.to_thread(self._admit, invocation) if "cwd" in arguments else self._workspace.root
+        except (RefusedError, OSError) as error:
+            return failure(error, f"cwd {arguments['cwd']}")
+        try:
+            report = await self._launcher.run(
+                argv,
+                os.fsencode(cwd),
+                arguments.get("stdin", "").encode(),
+                arguments.get("timeout_ms", DEFAULT_TIMEOUT_MS) / 1000,
+                int(arguments.get("max_output_bytes", DEFAULT_OUTPUT_BYTES)),
+            )
+        except NotStartedError as error:
+            return failed("spawn_failed", str(error))
+        if report is None:
+            return uncertain("the process that runs commands ended while this one was in its care")
+        return self._outcome(arguments, *report)
+
+    def _outcome(self, arguments: Json, end: int, number: int, stdout: bytes, stderr: bytes, discarded: int) -> Outcome:
+        if end == wire.BAD_CWD:
+            return failure(OSError(number, os.strerror(number)), f"cwd {arguments.get('cwd', '.')}")
+        if end == wire.NOT_STARTED:
+            return failed(
+                "spawn_failed", self._why_not_started(arguments["program"], OSError(number, os.strerror(number)))
+            )
+        output = {
+            "exit_code": number if number >= 0 else 128 - number,
+            "stdout": self._text(stdout),
+            "stderr": self._text(stderr),
+            "captured_bytes": len(stdout) + len(stderr),
+            "discarded_bytes": discarded,
+            "truncated": discarded > 0,
+        }
+        if end == wire.TIMED_OUT:
+            return timed_out(f"killed after {arguments.get('timeout_ms', DEFAULT_TIMEOUT_MS)} ms", output)
+        if number:
+            message = f"exited with status {number}" if number > 0 else f"ended by signal {-number}"
+            return failed("exit_status", message, output)
+        return completed(output)
+
+    def _text(self, output: bytes) -> str:
+        return self._redact(output.decode(errors="replace")) if output else ""
+
+    def _why_not_started(self, program: str, error: OSError) -> str:
+        hint = ""
+        if isinstance(error, FileNotFoundError) and " " in program:
+            hint = "; program names one executable, and its arguments go in args"
+        elif isinstance(error, PermissionError) and self.confined:
+            hint = "; it is not executable, or lies outside what tools.sandbox lets commands read"
+        return f"{program}: {error.strerror}{hint}"
+
+
+def _sandbox(config: Config, workspace: Workspace) -> Sandbox | None:
+    setting = config.tools.sandbox
+    if setting == "off":
+        return None
+    return Sandbox(workspace.root, [str(path) for path in config.private_paths], setting.read, setting.write)
+
+
+def _why_unconfinable() -> str | None:
+    try:
+        kernel.landlock_version()
+    except OSError as error:
+        return (
+            f"commands cannot be confined, because Landlock is not available ({error.strerror}); "
+            'set tools.sandbox to "off" to run them unconfined'
+        )
+    return None

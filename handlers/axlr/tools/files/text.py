@@ -1,0 +1,73 @@
+"""Pages of text and edits to it. No I/O."""
+
+from collections.abc import Iterable
+from itertools import takewhile
+from operator import eq
+
+from axlr.tools.workspace import RefusedError
+
+# A character is at most four bytes. A page may skip three at its start, and needs one more to see where it ends.
+PAGE_SLACK_BYTES = 8
+
+_BOM = "\ufeff"
+
+
+def decode(data: bytes, offset: int = 0) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise RefusedError("not_text", f"it is not UTF-8 text (byte {offset + error.start})") from None
+
+
+def page_bounds(data: bytes, max_bytes: int, *, at_start: bool) -> tuple[int, int]:
+    """The part of `data` that holds whole characters only: at most `max_bytes`, but never less than one character."""
+    start = 0 if at_start else _boundary(data, 0, 1)
+    end = _boundary(data, min(start + max_bytes, len(data)), -1)
+    if end <= start < len(data):
+        end = _boundary(data, start + 1, 1)
+    return start, max(start, end)
+
+
+def _boundary(data: bytes, index: int, step: int) -> int:
+    for _ in range(3):
+        if not 0 <= index < len(data) or data[index] & 0xC0 != 0x80:
+            break
+        index += step
+    return index
+
+
+def replace_once(text: str, old: str, new: str) -> str:
+    """LF and CRLF match each other. New lines end as the line that they start in does; nothing else changes."""
+    mark = _BOM if text.startswith(_BOM) else ""
+    if mark:
+        text, old, new = text.removeprefix(_BOM), old.removeprefix(_BOM), new.removeprefix(_BOM)
+    plain, old, new = (part.replace("\r\n", "\n") for part in (text, old, new))
+    found = plain.find(old)
+    if found < 0:
+        raise RefusedError("conflict", "old_text does not occur in it; read it again and copy the text exactly")
+    if plain.find(old, found + 1) >= 0:
+        raise RefusedError("conflict", "old_text occurs more than once; include more of the text around it")
+    head = shared_length(old, new)
+    tail = shared_length(reversed(old[head:]), reversed(new[head:]))
+    start, end = (_original_index(text, plain, index) for index in (found + head, found + len(old) - tail))
+    inserted = new[head : len(new) - tail].replace("\n", _line_end(text, start))
+    return mark + text[:start] + inserted + text[end:]
+
+
+def shared_length(one: Iterable[str], other: Iterable[str]) -> int:
+    """How many leading items are the same in both."""
+    return sum(takewhile(bool, map(eq, one, other)))
+
+
+def _original_index(text: str, plain: str, index: int) -> int:
+    """Where `index` of `plain`, which has LF for each CRLF, lies in `text`."""
+    column = index - plain.rfind("\n", 0, index) - 1
+    rest = text.split("\n", plain.count("\n", 0, index))[-1]
+    return len(text) - len(rest) + column
+
+
+def _line_end(text: str, index: int) -> str:
+    newline = text.find("\n", index)
+    if newline < 0:
+        newline = text.rfind("\n")
+    return "\r\n" if newline > 0 and text[newline - 1] == "\r" else "\n"

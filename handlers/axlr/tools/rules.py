@@ -1,0 +1,173 @@
+"""The verdict of `tools.permissions` on a call.
+
+A reject that matches wins. Otherwise an allow that matches lets the call run, and everything else waits for an
+approver. Doubt never favours the call: a value that cannot be read matches no allow, and if a reject needed it, no
+allow counts.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from axlr.config import ConfigError
+from axlr.core.outcome import Identity
+from axlr.core.values import Json
+from axlr.tools.types import Tool
+from axlr_contract.config import Clause, Permission
+
+log = logging.getLogger(__name__)
+
+Verdict = Literal["allow", "ask", "reject"]
+Fields = Mapping[str, object]
+# True, False, or None where it cannot be told.
+Match = bool | None
+Test = Callable[[bytes], object]
+
+UNKNOWN = object()
+"""Stands for a field whose value could not be worked out."""
+
+
+def names_of(tool_name: str, identity: Identity) -> set[str]:
+    """Every name by which the configuration can mean a tool. An MCP tool's own name may be an alias."""
+    server = identity.plugin_id
+    if server is None:
+        return {tool_name}
+    if "__" in f"{server}_":  # Spelled out, its name could be that of another server's tool.
+        return {tool_name, f"mcp__{server}__*"}
+    return {tool_name, f"mcp__{server}__*", f"mcp__{server}__{identity.tool_name}"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Clause:
+    field: str | None
+    """None stands for all fields."""
+    test: Test
+
+    def rejects(self, fields: Fields | None) -> Iterator[Match]:
+        """One answer for each piece of text in the field, however deep it lies."""
+        if fields is None:
+            yield None
+            return
+        values = [value for name, value in fields.items() if self.field in (None, name)]
+        while values:
+            value = values.pop()
+            if isinstance(value, dict):
+                values += [*value, *value.values()]
+            elif isinstance(value, list | tuple):
+                values += value
+            else:
+                yield self._matches(value)
+
+    def allows(self, fields: Fields | None) -> bool:
+        """A list is allowed if it has items and each of them is."""
+        if fields is None or self.field not in fields:
+            return False
+        value = fields[self.field]
+        items = value if isinstance(value, list | tuple) else [value]
+        return bool(items) and all(self._matches(item) for item in items)
+
+    def _matches(self, value: object) -> Match:
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)  # To JSON Schema, and so to the tool, 1.0 is 1.
+        if isinstance(value, int | float | None):
+            return bool(self.test(msgspec.json.encode(value)))
+        if not isinstance(value, str):
+            return None
+        try:
+            return bool(self.test(value.encode()))
+        except UnicodeEncodeError:
+            return None
+
+
+@dataclass(frozen=True, slots=True)
+class _Rule:
+    allow_all: bool
+    reject_all: bool
+    allow: Sequence[_Clause]
+    reject: Sequence[_Clause]
+
+
+class Rules:
+    def __init__(self, permissions: Mapping[str, Permission], faults: list[str] | None = None) -> None:
+        """A pattern that RE2 refuses raises ConfigError, unless the caller is collecting `faults` to raise them."""
+        found = [] if faults is None else faults
+        self._rules = {
+            name: _Rule(
+                permission.allow is True,
+                permission.reject is True,
+                _compile(permission.allow, f"tools.permissions.{name}.allow", found, whole=True),
+                _compile(permission.reject, f"tools.permissions.{name}.reject", found, whole=False),
+            )
+            for name, permission in permissions.items()
+        }
+        if found and faults is None:
+            raise ConfigError(found)
+
+    def judge(self, tool_name: str, fields: Fields) -> Verdict:
+        """For a built-in tool that has worked out its own fields."""
+        return _verdict([self._rules[tool_name]], fields) if tool_name in self._rules else "ask"
+
+    def judge_call(self, tool: Tool, arguments: Json) -> Verdict:
+        """The rules under all of the tool's names count together."""
+        rules = [self._rules[name] for name in names_of(tool.name, tool.identity) if name in self._rules]
+        fields: Fields | None = arguments
+        if tool.rule_fields and any(rule.allow or rule.reject for rule in rules):
+            try:
+                fields = tool.rule_fields(arguments)
+            except Exception as error:
+                log.warning("rules cannot read a call", extra={"tool": tool.name, "error": type(error).__name__})
+                fields = None
+        return _verdict(rules, fields)
+
+    def admits(self, tool_name: str, fields: Fields, *, by_policy: bool) -> bool:
+        """Whether a call that has passed the gate may act on these fields, which are what it found on starting."""
+        verdict = self.judge(tool_name, fields)
+        return verdict == "allow" if by_policy else verdict != "reject"
+
+
+def _verdict(rules: Sequence[_Rule], fields: Fields | None) -> Verdict:
+    if any(rule.reject_all for rule in rules):
+        return "reject"
+    answers = {answer for rule in rules for clause in rule.reject for answer in clause.rejects(fields)}
+    if True in answers:
+        return "reject"
+    if None in answers:
+        return "ask"
+    allowed = any(rule.allow_all or any(clause.allows(fields) for clause in rule.allow) for rule in rules)
+    return "allow" if allowed else "ask"
+
+
+def _compile(clauses: bool | Sequence[Clause] | None, key: str, faults: list[str], *, whole: bool) -> list[_Clause]:
+    compiled = []
+    for index, clause in enumerate(clauses if isinstance(clauses, Sequence) else ()):
+        if clause.regex is None:
+            compiled.append(_Clause(clause.field, _literal_test(clause.literal or "", whole=whole)))
+            continue
+        try:
+            compiled.append(_Clause(clause.field, _regex_test(clause.regex, whole=whole)))
+        except ValueError as error:
+            faults.append(f"{key}[{index}].regex: not an RE2 pattern: {error}")
+    return compiled
+
+
+def _literal_test(literal: str, *, whole: bool) -> Test:
+    wanted = literal.encode()
+    return wanted.__eq__ if whole else lambda text: wanted in text
+
+
+def _regex_test(regex: str, *, whole: bool) -> Test:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    # A line break must neither hide text from a reject nor carry a second line past an allow.
+    options.dot_nl = not whole
+    try:
+        pattern = re2.compile(regex.encode(), options)
+    except re2.error as error:
+        raise ValueError(error.args[0].decode(errors="replace")) from None
+    test: Test = pattern.fullmatch if whole else pattern.search
+    return test

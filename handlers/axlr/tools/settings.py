@@ -1,0 +1,62 @@
+"""The tool names and fields that the configuration mentions, checked at start-up against the tools that exist."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from axlr.config import Config
+from axlr.tools.plugins.names import name_prefix
+from axlr.tools.types import Tool
+
+ON_REQUEST = frozenset({"web_read", "search_conversations", "conversation_read", "workspace_search"})
+"""Built-in tools that are offered only when `tools.allowed` names them."""
+
+# Fields that rules can match although they are not arguments.
+_DERIVED_FIELDS = {"local_exec": {"command"}, "web_read": {"host", "address"}}
+
+
+def allowed_names(config: Config, own: Collection[str]) -> frozenset[str]:
+    """`own` are the built-in and host tools."""
+    if config.tools.allowed is not None:
+        return frozenset(config.tools.allowed)
+    return frozenset(own).difference(ON_REQUEST).union(f"mcp__{server}__*" for server in server_names(config))
+
+
+def server_names(config: Config) -> list[str]:
+    engines = {"kmp": config.kmp, "made": config.made}
+    return [name for name, engine in engines.items() if engine] + list(config.mcp_servers)
+
+
+def naming_faults(config: Config, own: Mapping[str, Tool]) -> Iterator[str]:
+    known, servers = ON_REQUEST.union(own), server_names(config)
+    for index, name in enumerate(config.tools.allowed or ()):
+        if fault := _name_fault(name, known, servers):
+            yield f"tools.allowed[{index}]: {fault}"
+        elif name in ON_REQUEST and name not in own:
+            yield f"tools.allowed[{index}]: {name} has nothing to work on in this configuration"
+    for name in config.tools.prompt_files:
+        if fault := "a description is for one tool" if name.endswith("*") else _name_fault(name, known, servers):
+            yield f"tools.prompt_files.{name}: {fault}"
+    for name, permission in config.tools.permissions.items():
+        if fault := _name_fault(name, known, servers):
+            yield f"tools.permissions.{name}: {fault}"
+        elif name in own:
+            fields = {*own[name].schema.get("properties", ()), *_DERIVED_FIELDS.get(name, ())}
+            for kind, clauses in (("allow", permission.allow), ("reject", permission.reject)):
+                for index, clause in enumerate(clauses if isinstance(clauses, list) else ()):
+                    key = f"tools.permissions.{name}.{kind}[{index}].field"
+                    if clause.field is not None and clause.field not in fields:
+                        yield f"{key}: {name} has no field {clause.field} (it has {', '.join(sorted(fields))})"
+                    elif (name, kind, clause.field) == ("web_read", "allow", "address"):
+                        yield f"{key}: only a reject can match address; see tools.web_read.allow_networks"
+
+
+def _name_fault(name: str, known: Collection[str], servers: Sequence[str]) -> str | None:
+    """What an MCP server will list is not known yet, so any name that could be one of its tools passes."""
+    if name in known or name in (f"mcp__{server}__*" for server in servers):
+        return None
+    if "*" in name:
+        return f"{name} is not mcp__<server>__* for a configured server, and there is no other wildcard"
+    if not name.startswith("mcp__"):
+        return f"there is no tool {name} (there are {', '.join(sorted(known))})"
+    if not any(name.startswith(name_prefix(server)) for server in servers):
+        return f"{name} belongs to no configured MCP server"
+    return None
