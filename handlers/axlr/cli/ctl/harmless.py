@@ -12,6 +12,18 @@ _BLANK = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
 _NOT_PLAIN = re.compile(r"[^ -~]")
+# Wide and no-break spaces; and after a character outside ASCII, what shapes an emoji or a word.
+_TYPOGRAPHY = re.compile(
+    r"([\xa0\u2002-\u2009\u202f\u3000]|(?<=[^\x00-\x7f\u200c\u200d\ufe0f])(?:\ufe0f\u200d|[\u200c\u200d\ufe0f]))"
+)
+
+
+def prose(text: str, before: str = "") -> str:
+    """For text that is only read, never run. `before` is the text that it goes on from."""
+    context = before[-1:]
+    parts = _TYPOGRAPHY.split(context + text)
+    shown = "".join(part if index % 2 else harmless(part) for index, part in enumerate(parts))
+    return shown[len(prose(context)) :] if context else shown
 
 
 def harmless(text: str) -> str:

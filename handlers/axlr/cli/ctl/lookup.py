@@ -1,0 +1,62 @@
+"""From what a person types to a session or a call."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from axlr.client.errors import RefusedError
+
+if TYPE_CHECKING:
+    from axlr.client import Client
+
+T = TypeVar("T")
+
+SHORT_ID = 8
+PAGE = 1000
+_ATTEMPTS = 5
+
+
+def session_id(client: "Client", typed: str) -> str:
+    """An id, its first characters, or `last` for the caller's own latest session."""
+    if typed != "last":
+        return _complete(typed, "session", lambda: (session.id for session in client.iter_sessions(limit=PAGE)))
+    me = client.get_info().principal_id
+    if latest := next((session for session in client.iter_sessions() if session.owner == me), None):
+        return latest.id
+    raise click.ClickException("you have no session yet; start one with `axlrctl run`")
+
+
+def call_id(client: "Client", typed: str) -> str:
+    """Pending calls are looked at first, as they are few."""
+
+    def candidates() -> Iterable[str]:
+        pending = [call.call_id for call in client.iter_tool_calls(status="pending_approval", limit=PAGE)]
+        if any(each.startswith(typed.lower()) for each in pending):
+            return pending
+        return (call.call_id for call in client.iter_tool_calls(limit=PAGE))
+
+    return _complete(typed, "call", candidates)
+
+
+def at_revision(client: "Client", session: str, command: Callable[[int], T]) -> T:
+    """Gives `command` the session's revision, which a running turn or a new title may move meanwhile."""
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return command(client.get_session(session, max_messages=0).revision)
+        except RefusedError as refusal:
+            if refusal.code != "stale_revision":
+                raise
+    return command(client.get_session(session, max_messages=0).revision)
+
+
+def _complete(typed: str, kind: str, candidates: Callable[[], Iterable[str]]) -> str:
+    start = typed.lower()
+    if not re.fullmatch("[0-9a-f]{4,32}", start):
+        raise click.ClickException(f"{typed!r} is not a {kind}'s id, or 4 or more of its first characters")
+    found = [start] if len(start) == 32 else [each for each in candidates() if each.startswith(start)]
+    if len(found) != 1:
+        many = "more than one" if found else "no"
+        raise click.ClickException(f"{many} {kind} has an id that starts with {start}; see `axlrctl {kind}s`")
+    return found[0]

@@ -1,0 +1,79 @@
+"""`run` and `resume`."""
+
+import sys
+from collections.abc import Callable
+from typing import TypeVar
+
+import click
+
+from axlr.cli.ctl import lookup
+from axlr.cli.ctl.context import Ctl, Exit, pass_ctl
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def deciding(command: F) -> F:
+    yes = click.option("-y", "--yes", is_flag=True, help="Approve each call without asking, unless it has a warning.")
+    wait = click.option("--wait", is_flag=True, help="Leave the calls to another approver, and wait for them.")
+    return yes(wait(command))
+
+
+def choosing(command: F) -> F:
+    session = click.option("-s", "--session", metavar="SESSION", help="Continue a session: its id, or `last`.")
+    model = click.option("-m", "--model", help="The model (default: the session's, or the server's default).")
+    return session(model(command))
+
+
+@click.command()
+@click.argument("prompt", nargs=-1, required=True)
+@choosing
+@deciding
+@pass_ctl
+def run(ctl: Ctl, prompt: tuple[str, ...], session: str | None, model: str | None, yes: bool, wait: bool) -> Exit:
+    """Run one turn. The answer streams to stdout; each call is shown on stderr, and you are asked about it.
+
+    A PROMPT of - is read from stdin. Ctrl-C cancels the turn.
+
+    \b
+    Exit status:
+      0 completed    3 waits for a decision    5 the model or the turn failed
+      1 error        4 interrupted             6 a call's effect is uncertain
+
+    \b
+    Examples:
+      axlrctl run "read README.md"
+      axlrctl run --yes --model demo "write hello.txt Hello"
+      axlrctl run --session last "run wc hello.txt"
+      git diff | axlrctl --json run - | jq -r .answer
+    """
+    from axlr.cli.ctl.watcher import Watcher
+
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if prompt == ("-",) else " ".join(prompt)
+    watcher = Watcher(ctl, yes=yes, wait=wait)
+    watcher.session_id = lookup.session_id(ctl.client, session) if session is not None else None
+    status = watcher.run(text, model)
+    if watcher.session_id and status not in (Exit.WAITING, Exit.CANCELLED):
+        ctl.note(f"To continue: axlrctl run --session {watcher.session_id[: lookup.SHORT_ID]} PROMPT", dim=True)
+    return status
+
+
+@click.command()
+@click.argument("session", default="last")
+@deciding
+@pass_ctl
+def resume(ctl: Ctl, session: str, yes: bool, wait: bool) -> Exit:
+    """Follow the rest of a running turn, or decide the calls of a paused one. It exits as `run` does.
+
+    \b
+    Examples:
+      axlrctl resume
+      axlrctl resume 3fa4c2d1 --yes
+    """
+    from axlr.cli.ctl.watcher import Watcher
+
+    watcher = Watcher(ctl, yes=yes, wait=wait)
+    watcher.session_id = lookup.session_id(ctl.client, session)
+    head = ctl.client.get_session(watcher.session_id, max_messages=0)
+    if head.status != "streaming" and not head.pending:
+        ctl.note(f"The session is {head.status}, with no turn to resume. See `axlrctl show {session}`.")
+    return watcher.resume()
