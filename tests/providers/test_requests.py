@@ -5,8 +5,8 @@ from itertools import pairwise
 import pytest
 
 from axlr.providers.types import Item, ModelCall, Offer, ToolSpec
-from tests.support.model import WIRES, Call, Reply
-from tests.support.model_client import answered, ask
+from tests.support.model import WIRES, Call, HttpError, Reply
+from tests.support.model_client import answered, ask, ask_in_vain
 
 COMPLETIONS, RESPONSES, MESSAGES = WIRES
 REASONS = {"reasoning": {"effort_levels": ["low", "high"], "default_effort": "low"}}
@@ -31,6 +31,25 @@ async def test_reasoning_is_sent_back_only_when_the_item_has_its_replay(scripted
     await ask(model, [Item("user", "hello"), *answered(reply)])
     await ask(other, [Item("user", "hello"), *answered(reply, replay=False)])
     assert [sent.requests[-1].messages[1].reasoning for sent in (script, other_script)] == ["hm", ""]
+
+
+@pytest.mark.parametrize(
+    ("wire", "refusal"),
+    [
+        (MESSAGES, "messages.1.content.0: Invalid `signature` in `thinking` block."),
+        (RESPONSES, "The encrypted content gAAA...x= could not be verified."),
+    ],
+)
+async def test_reasoning_that_the_provider_no_longer_takes_is_left_out_from_then_on(scripted, wire, refusal):
+    steps = Reply("a", reasoning="old"), HttpError(400, refusal), Reply("b", reasoning="new"), "c"
+    model, script = scripted(wire, *steps, then=HttpError(400, refusal))
+    items = [Item("user", "hello")]
+    for _ in range(3):
+        items += [*answered(await ask(model, items)), Item("user", "more")]
+    sent = [[message.reasoning for message in request.messages[1::2]] for request in script.requests]
+    assert sent == [[], ["old"], [""], ["", "new"]]
+    assert refusal in (await ask_in_vain(model, items)).error.message
+    assert len(script.requests) == 6
 
 
 async def test_empty_items_and_an_empty_offer_are_accepted(scripted, wire):

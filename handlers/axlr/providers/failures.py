@@ -24,6 +24,18 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 
+# Claude ties thinking to all that came before it, and OpenAI ties encrypted reasoning to an organisation. So a
+# compaction, a changed tool list or another key can make stored reasoning unacceptable for good.
+_STALE_REASONING = re.compile(
+    r"invalid `?(signature|data)`? in `?(redacted_)?thinking"
+    r"|invalid_encrypted_content|encrypted content .{0,200}could not be",
+    re.IGNORECASE,
+)
+
+
+class StaleReasoningError(ProviderError):
+    """The provider refuses reasoning that it once gave."""
+
 
 class TransientError(ProviderError):
     """The same request may succeed later."""
@@ -35,8 +47,10 @@ class TransientError(ProviderError):
 
 def reported(error: Any, prefix: str = "", *, too_long: bool = False) -> ProviderError:
     """`error` is what the provider sent: a JSON value, or plain text."""
-    too_long = too_long or _TOO_LONG.search(str(error)) is not None
-    return (RequestTooLongError if too_long else ProviderError)(prefix + (_message(error) or "no reason was given"))
+    message, whole = prefix + (_message(error) or "no reason was given"), str(error)
+    if too_long or _TOO_LONG.search(whole):
+        return RequestTooLongError(message)
+    return StaleReasoningError(message) if _STALE_REASONING.search(whole) else ProviderError(message)
 
 
 def from_body(body: bytes) -> Any:

@@ -1,6 +1,7 @@
 """One model request over HTTP, from its body to its last Piece."""
 
 import asyncio
+import logging
 import math
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
@@ -11,12 +12,14 @@ import aiohttp
 
 from axlr.core.usage import Usage
 from axlr.providers.endpoints import Endpoint
-from axlr.providers.failures import from_body, reported
+from axlr.providers.failures import StaleReasoningError, from_body, reported
 from axlr.providers.http import ERROR_BODY_BYTES, Http, connection_failed, stalled
 from axlr.providers.reader import MalformedError, Reader
 from axlr.providers.sse import Events
 from axlr.providers.types import ModelRequest, Piece, ProviderError
 from axlr.providers.wire import Settings
+
+log = logging.getLogger(__name__)
 
 _LINGER_SECONDS = 1
 
@@ -40,6 +43,12 @@ async def stream(
                 answer.close()
             reader.check_complete(capped=request.max_output_tokens is not None)
         except ProviderError as error:
+            if isinstance(error, StaleReasoningError) and not reader.started:
+                wire.forget_reasoning(request)
+                refused, body = body, wire.body(request, settings)
+                if body != refused:
+                    log.warning("the provider refused earlier reasoning", extra={"session_id": request.session_id})
+                    continue
             if not reader.started and await http.wait_to_retry(endpoint, error, attempt):
                 continue
             if deltas := reader.take(last=True):

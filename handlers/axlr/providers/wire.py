@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from msgspec.json import encode
@@ -32,6 +32,7 @@ class Wire:
     fields: Callable[[ModelRequest, Settings], Json]
     """Every field of the body but the tools and the history."""
     tool: Callable[[ToolSpec], Json]
+    entries: Callable[[Item], list[Json]]
     history_field: bytes
     history: Callable[[ModelRequest], list[bytes]]
     reader: Callable[[], Reader[Any]]
@@ -47,6 +48,12 @@ class Wire:
         parts[0] = b'%s%s,"%s":[%s' % (head, tools, self.history_field, parts[0])
         parts[-1] += b"]}"
         return b",".join(parts)
+
+    def forget_reasoning(self, request: ModelRequest) -> None:
+        """From now on these items are sent without their reasoning; that of later steps is sent as usual."""
+        for item in request.items:
+            if item.replay:
+                item.encoded = encode_item(replace(item, replay=None), self.entries)
 
 
 def encoded(items: Sequence[Item], entries: Callable[[Item], list[Json]]) -> list[bytes]:
