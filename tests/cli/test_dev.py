@@ -120,7 +120,7 @@ def test_workspace_applies_to_one_run_and_may_not_hold_the_keys(home, start, tmp
     monkeypatch.chdir(tmp_path)
     assert start("project").workspace == str(tmp_path / "project")
     assert start().workspace == str(home.workspace)
-    with pytest.raises(ConfigError, match="--workspace: .* holds the keys"):
+    with pytest.raises(ConfigError, match=r"--workspace: .* holds the keys"):
         start(".")
 
 

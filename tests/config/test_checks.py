@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import axlr
-from axlr.config import parse_config
+from axlr.config import ConfigError, parse_config
 from axlr.config.identities import init_authority
 
 DEMO = {"id": "demo", "type": "demo"}
@@ -180,6 +180,43 @@ def test_a_link_into_or_out_of_the_workspace_counts(faults, tmp_path):
 
 def test_the_workspace_may_not_hold_the_servers_code(faults):
     assert "server's own code" in faults(workspace=Path(axlr.__file__).parent.parent)["workspace"]
+
+
+def slots(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from slots(value[key])
+
+
+def test_no_wrong_value_at_any_key_gives_anything_but_a_list_of_faults(document, engine):
+    reasoning = {"effort_levels": ["low"], "default_effort": "low"}
+    whole = document | {
+        "kmp": engine,
+        "providers": [{"id": "demo", "type": "openai-completions", "base_url": "http://a.test", "headers": {"A": "b"}}],
+        "models": [MODEL | {"max_output_tokens": 1, "reasoning": reasoning}],
+        "defaults": {"model": "m"},
+        "embedding_models": [dict(EMBEDDING)],
+        "search": {"embedding_model": "e"},
+        "tools": {
+            "permissions": {"local_read": {"allow": [{"field": "path", "literal": "a"}]}},
+            "sandbox": {"read": ["/opt"]},
+            "web_read": {"allow_networks": ["10.0.0.0/8"]},
+        },
+        "mcp_servers": {"a": {"type": "stdio", "command": "a"}, "b": {"type": "http", "url": "http://b.test"}},
+        "webhooks": [{"url": "http://a.test", "secret": "whsec_AAAA", "events": ["turn.completed"]}],
+        "tracing": {"otlp_endpoint": "http://a.test", "headers": {"A": "b"}},
+        "workers": {"batch": {"runs": 1}},
+        "time_zone": "UTC",
+    }
+    parse_config(whole)
+    for holder, key in list(slots(whole)):
+        right = holder[key]
+        for wrong in (None, 2**70, [[None]], {"7": [None]}, "/" + "x" * 5000 + "\0"):
+            holder[key] = wrong
+            with pytest.raises(ConfigError):
+                parse_config(whole)
+        holder[key] = right
 
 
 def test_windows_is_pointed_to_wsl(faults, monkeypatch):

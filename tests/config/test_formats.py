@@ -9,7 +9,7 @@ SAME = {
     "a.json": '"runs": {"max_steps": 7}, "tools": {"sandbox": "off"}, "time_zone": "Europe/Madrid"',
     "a.jsonc": '/* c */ "runs": {"max_steps": 7,}, // c\n"tools": {"sandbox": "off"}, "time_zone": "Europe/Madrid",',
     "a.yaml": "runs:\n  max_steps: 7  # c\ntools: {sandbox: off}\ntime_zone: Europe/Madrid\n",
-    "a.yml": "<<: &r\n  runs: {max_steps: 1}\n  time_zone: Europe/Madrid\nruns: {max_steps: 7}\ntools: {sandbox: off}\n",
+    "a.yml": "<<:\n  runs: {max_steps: 1}\n  time_zone: Europe/Madrid\nruns: {max_steps: 7}\ntools: {sandbox: off}\n",
     "a.toml": 'time_zone = "Europe/Madrid"\n[runs]\nmax_steps = 7\n[tools]\nsandbox = "off"\n',
 }
 
@@ -41,7 +41,7 @@ def test_every_format_gives_the_same_configuration_however_windows_saved_it(name
         ("a.toml", '[[providers]]\nkey = "sk-first"\nkey = "sk-second"\n', "line 13: key is a duplicate"),
         ("a.toml", "[runs]\n[runs]\n", "('runs',) twice"),
         ("a.json", '"a": "sk-first",', "line 13, column 1: not valid JSON"),
-        ("a.json", '// sk-first\n"a": 1', "need a .jsonc file"),
+        ("a.json", '// sk-first\n"a": 1', "may have no comment"),
         ("a.jsonc", '"a": sk-first', "line 12"),
         ("a.yaml", "a: *sk-first", "line 11"),
         ("a.yaml", "a: !!int sk-first", "not valid YAML"),

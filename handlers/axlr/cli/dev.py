@@ -48,6 +48,7 @@ class DevSetup:
             model += " (offline; set OPENROUTER_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY for a real one)"
         else:
             model += " (to change it, edit defaults.model in the configuration)"
+        cert_option = str(home.cert_file).replace(":", r"\:")  # To curl, a colon starts the password.
         readme = (Path(config.workspace) / "README.md").exists()
         print(
             f"""
@@ -64,7 +65,7 @@ In another terminal, try:
 or:
 
   curl --cacert {shlex.quote(str(home.ca_file))} \\
-    --cert {shlex.quote(str(home.cert_file))} \\
+    --cert {shlex.quote(cert_option)} \\
     --key {shlex.quote(str(home.key_file))} \\
     {url}/v1/tools
 """,

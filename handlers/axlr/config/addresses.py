@@ -25,6 +25,5 @@ def is_loopback(host: str) -> bool:
 def collide(one: tuple[str, int], other: tuple[str, int]) -> bool:
     """Whether two listeners would want the same socket. Port 0 never does."""
     hosts = {"127.0.0.1" if host.lower() == "localhost" else host.lower() for host in (one[0], other[0])}
-    covered = "0.0.0.0" in hosts and not any(":" in host for host in hosts)
-    covered |= "::" in hosts and all(":" in host for host in hosts)
+    covered = "::" in hosts or ("0.0.0.0" in hosts and not any(":" in host for host in hosts))
     return one[1] == other[1] != 0 and (len(hosts) == 1 or covered)

@@ -23,7 +23,7 @@ def read_text(path: Path, limit: int) -> str:
         raise ValueError(f"is not UTF-8 (at byte {error.start}); save it as UTF-8") from None
     if "\0" in text:
         raise ValueError("is not UTF-8 text (it holds a NUL byte); save it as UTF-8")
-    return text.replace("\r\n", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_atomically(path: Path, text: str) -> None:

@@ -40,7 +40,7 @@ def parse_json(text: str, faults: Faults) -> Any:
     try:
         return _objects(json.loads(text, object_pairs_hook=tuple), (), faults)
     except json.JSONDecodeError as error:
-        hint = "; comments and trailing commas need a .jsonc file" if _jsonc_at(text, error.pos) else ""
+        hint = "; a .json file may have no comment or trailing comma" if _jsonc_at(text, error.pos) else ""
         raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}{hint}") from None
 
 
@@ -76,7 +76,8 @@ def _refuse_repeats(keys: list[str], path: KeyPath, faults: Faults) -> None:
 
 
 def _parse_yaml(text: str, faults: Faults) -> Any:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     yaml = YAML(typ="safe", pure=True)
     yaml.allow_duplicate_keys = True  # Its own check quotes both values, and skips a mapping with a merge key.
