@@ -13,6 +13,7 @@ import time
 from asyncio.subprocess import DEVNULL, PIPE, SubprocessStreamProtocol
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import anyio
 from mcp.client.stdio import get_default_environment
@@ -28,8 +29,8 @@ _MAX_STRAY_LINES = 1000
 _MAX_UNREAD_BYTES = 4 * MAX_MESSAGE_BYTES
 _MAX_LINE_BYTES = 2000
 _LOGGED_LINES_A_MINUTE = 100
-_STDERR_CHUNK_BYTES = 256 * 1024
-_STDERR_BYTES_A_SECOND = 16 * 1024 * 1024
+_STDERR_CHUNK_BYTES = 64 * 1024
+_STDERR_BYTES_A_SECOND = 8 * 1024 * 1024
 # Its input closes when this process dies, however that happens.
 _WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
 
@@ -65,12 +66,18 @@ class Stderr:
             log.info("tool server stderr", extra={"plugin_id": self._plugin_id, "line": self.last_line})
 
 
-class _Exit(SubprocessStreamProtocol):
-    """`Process.wait` also waits for the pipes to close, and a grandchild may hold them open."""
+class _Pipes(SubprocessStreamProtocol):
+    """It has `exited` because `Process.wait` also waits for the pipes to close, and a grandchild may hold them open."""
 
     def __init__(self) -> None:
         super().__init__(limit=MAX_MESSAGE_BYTES, loop=asyncio.get_running_loop())
         self.exited = asyncio.Event()
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        # Only stdout needs room for a whole message.
+        self.stderr = asyncio.StreamReader(limit=_STDERR_CHUNK_BYTES)
+        self.stderr.set_transport(transport.get_pipe_transport(2))
 
     def process_exited(self) -> None:
         super().process_exited()
@@ -83,7 +90,7 @@ class Child:
     def __init__(self, plugin_id: str, command: Command, redact: Callable[[str], str]) -> None:
         self._command = command
         self._stderr = Stderr(plugin_id, redact)
-        self._pipes = _Exit()
+        self._pipes = _Pipes()
         self._cause: str | None = None
 
     def why_ended(self) -> str | None:
@@ -165,7 +172,7 @@ class Child:
             try:
                 line = await self._pipes.stdout.readline()
             except ValueError:
-                self._cause = f"sent a message of more than {MAX_MESSAGE_BYTES} bytes"
+                self._stop_listening(f"sent a message of more than {MAX_MESSAGE_BYTES} bytes")
                 return
             if not line:
                 self._cause = await self._how_it_ended()
@@ -179,7 +186,13 @@ class Child:
                 stray_lines = 0
                 yield SessionMessage(message)
             await asyncio.sleep(0)
-        self._cause = "keeps writing lines that are not JSON-RPC to stdout"
+        self._stop_listening("keeps writing lines that are not JSON-RPC to stdout")
+
+    def _stop_listening(self, cause: str) -> None:
+        self._cause = cause
+        self._pipes.stdout = None
+        if pipe := self._process.get_pipe_transport(1):
+            pipe.close()
 
     async def _how_it_ended(self) -> str:
         if not await self._exits_soon():
