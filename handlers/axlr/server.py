@@ -7,12 +7,13 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from axlr.config import Config, ConfigError
 from axlr.config.state_dir import claim_state_dir
 from axlr.context.composer import Composer
 from axlr.providers.catalogue import Catalogue
+from axlr.providers.http import Transport
 from axlr.runner import upkeep
 from axlr.runner.parts import Parts
 from axlr.runner.queue import LocalQueue
@@ -22,6 +23,7 @@ from axlr.store import audit
 from axlr.store.sqlite import Sqlite
 from axlr.store.transaction import Store
 from axlr.tools.toolbox import Toolbox
+from axlr.tools.types import Tool
 from axlr.transports.listeners import Listeners
 from axlr.verbs.service import BUILT_IN, Action, Actions, Service
 
@@ -63,7 +65,7 @@ class Server:
         update_index: Action = BUILT_IN,
         profile: str = "all",
         http: bool = True,
-        transport: Any = None,
+        transport: Transport | None = None,
     ) -> None:
         self.config = config
         self._functions = list(tools)
@@ -144,12 +146,12 @@ class Server:
         return _Assembly(parts, runner, service, Listeners(service, http=self._http), _maintenance(parts))
 
 
-def _host_tools(config: Config, functions: list[Callable[..., object]]) -> list[Any]:
+def _host_tools(config: Config, functions: list[Callable[..., object]]) -> list[Tool]:
     if not functions:
         return []
     from axlr.tools.host import host_tool
 
-    return [host_tool(function) for function in functions]
+    return [host_tool(function, config.tools.call_timeout_seconds, config.redact) for function in functions]
 
 
 def _maintenance(parts: Parts) -> list[Job]:

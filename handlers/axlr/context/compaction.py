@@ -12,16 +12,10 @@ from axlr.core.transcript import Entry
 from axlr.providers.catalogue import Model
 from axlr.providers.types import Item, ModelRequest, Offer, ProviderError, Reply
 
-THRESHOLD_SHARE = 0.8
 KEPT_SHARE = 0.25
 MAX_SUMMARY_TOKENS = 4000
 MAX_REPLY_TOKENS = 8000  # a model's reasoning counts towards it
 INSTRUCTION_TOKENS = 200
-
-
-def threshold_of(model: Model) -> int | None:
-    window = model.context_window_tokens
-    return model.compaction_threshold_tokens or (int(window * THRESHOLD_SHARE) if window else None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -103,7 +103,7 @@ class Session(Work):
 
     def pack(self) -> None:
         self.require_rest()
-        self.record.turn = Turn()
+        self.record.turn = Turn(kept_through=self.record.last_sequence)
         self._open_operation()
         self.record.packing = True
         self.queue()

@@ -10,8 +10,8 @@ MAX_DEPTH = 64
 
 
 def new_id() -> str:
-    """32 hex characters. Milliseconds lead, so that new rows land on the same index pages; 80 random bits follow."""
-    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+    """32 hex characters. Microseconds lead, so that ids sort by age and new rows share index pages; the rest is random."""
+    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
 
 
 def timestamp(seconds_from_now: float = 0) -> str:

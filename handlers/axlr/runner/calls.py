@@ -62,7 +62,8 @@ async def _dispatch(run: Run[Any], call: Call, notes: list[tuple[str, str]]) -> 
     await toolbox.discovered()
     tool = toolbox.bound(call.identity) if call.identity else None
     if tool is None or tool.unavailable_reason:
-        reason = tool.unavailable_reason if tool else "it is no longer offered"
+        refusal = toolbox.unavailable(call.tool)
+        reason = refusal.message if refusal else "it is no longer offered"
         return outcome.failed("tool_unavailable", f"{call.tool} did not run: {reason}")
     invocation = Invocation(call.arguments, call.owner, call.session_id, call.by_policy, lambda *n: notes.append(n))
     try:

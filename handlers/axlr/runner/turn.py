@@ -39,7 +39,7 @@ async def _compose(run: Run[Session], model: Model) -> Composed:
 async def _prepare(run: Run[Session], model: Model) -> Composed:
     await run.parts.toolbox.discovered()
     composed = await _compose(run, model)
-    threshold = compaction.threshold_of(model)
+    threshold = model.compaction_threshold_tokens
     tokens = composed.estimate + run.work.record.context.undercount
     if threshold and tokens >= threshold and await _try_to_compact(run, model):
         return await _compose(run, model)
@@ -47,7 +47,7 @@ async def _prepare(run: Run[Session], model: Model) -> Composed:
 
 
 async def _try_to_compact(run: Run[Session], model: Model, refused_tokens: int | None = None) -> bool:
-    limit = min(filter(None, (compaction.threshold_of(model), refused_tokens)))
+    limit = min(filter(None, (model.compaction_threshold_tokens, refused_tokens)))
     try:
         return await compact(run, model, int(limit * compaction.KEPT_SHARE), refused_tokens)
     except ProviderError:

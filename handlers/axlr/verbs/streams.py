@@ -86,7 +86,7 @@ async def _page(exchange: Exchange, follower: Follower, request: api.StreamEvent
         )
         async with aclosing(feed):
             async for batch in feed:
-                kept = []
+                kept: list[Event] = []
                 for event in batch:
                     size += len(event.data)
                     if size <= PAGE_BYTES or not (page or kept):
