@@ -1,0 +1,1 @@
+"""Search over sessions and the workspace. `axlr.recall.service.Recall` is the way in."""

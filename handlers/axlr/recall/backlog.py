@@ -1,0 +1,61 @@
+"""The sessions that the index has yet to look at.
+
+A note is one small row in the transaction of the change itself, so no crash loses it, and it is dropped only after
+the index has stored that change. It says where to look and not what happened, so acting on it twice does no harm.
+"""
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, column, delete, insert, select, table
+
+from axlr.core.session import Session
+from axlr.core.work import Work
+from axlr.store.database import Database, Write
+from axlr.store.lists import LIMIT
+from axlr.store.transaction import Transaction
+
+unindexed = table("unindexed", column("id"), column("session_id"), column("owner"))
+
+SEARCHED_ROLES = ("user", "assistant")
+
+_ADD = insert(unindexed).values(session_id=bindparam("session_id"), owner=bindparam("owner")).inline()
+_OLDEST = select(unindexed).order_by(unindexed.c.id).limit(LIMIT)
+_OF_OWNER = select(unindexed.c.id).where(unindexed.c.owner == bindparam("owner")).limit(LIMIT)
+_DROP = delete(unindexed).where(unindexed.c.id.between(bindparam("first"), bindparam("last")))
+
+
+class Note(NamedTuple):
+    id: int
+    session_id: str
+    owner: str
+
+
+def observe(transaction: Transaction, work: Work) -> None:
+    if isinstance(work, Session) and _may_matter(work):
+        transaction.writes.append(Write(_ADD, {"session_id": work.id, "owner": work.owner}))
+
+
+def _may_matter(session: Session) -> bool:
+    """New text, a deletion or a new title. One that is generated during a turn is noted when that turn stops."""
+    change, record = session.change, session.record
+    if change.entries and any(entry.content and entry.role in SEARCHED_ROLES for entry in change.entries):
+        return True
+    edited = change.revised and not change.events
+    return (edited or not session.busy) and bool(record.version or record.title)
+
+
+async def oldest(database: Database, limit: int) -> list[Note]:
+    return list(map(Note._make, await database.fetch(_OLDEST, limit=limit)))
+
+
+async def count(database: Database, owner: str, limit: int) -> int:
+    return len(await database.fetch(_OF_OWNER, owner=owner, limit=limit))
+
+
+async def drop(database: Database, notes: Iterable[Note]) -> None:
+    """By unbroken runs of ids: on PostgreSQL, a gap may be a note that is not committed yet."""
+    runs = [[note.id for _, note in run] for _, run in groupby(enumerate(notes), lambda pair: pair[1].id - pair[0])]
+    if runs:
+        await database.commit([Write(_DROP, {"first": ids[0], "last": ids[-1]}) for ids in runs])

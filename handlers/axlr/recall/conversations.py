@@ -1,0 +1,199 @@
+"""Sessions as documents: bringing the index in line with the store, and finding messages in it.
+
+Only what users and the model said is indexed. Tool results would bring in files, and the results of earlier searches.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct, json
+
+from axlr.recall import fusion, passages
+from axlr.recall.backlog import SEARCHED_ROLES
+from axlr.recall.index import documents
+from axlr.recall.index.base import TITLE, Sql
+from axlr.recall.index.documents import Document, NewChunk
+from axlr.recall.index.view import Chunk, view
+from axlr.recall.types import ActiveSession, MessageHit, Period
+
+BATCH_MESSAGES = 1000
+BATCH_BYTES = 512 << 10
+BACKFILL_SESSIONS = 200
+SCOPE_PREFIX = "sessions of "
+
+
+class _Record(Struct):
+    """The part of a session's record that matters here."""
+
+    owner: str
+    created_at: str
+    message_count: int = 0
+    title: str | None = None
+
+
+class _Message(Struct):
+    role: str
+    content: str
+    time: str
+    seq: int
+
+
+class _Mark(NamedTuple):
+    through: int = 0
+    title: str | None = None
+
+
+class _Backfill(Struct):
+    """How far the comparison has come: first through the store's sessions, then through the index's."""
+
+    session: str = ""
+    document: int | None = None
+    done: bool = False
+
+
+_decode_records = json.Decoder(list[tuple[str, _Record]]).decode
+_decode_messages = json.Decoder(list[tuple[str, _Message]]).decode
+_decode_mark = json.Decoder(_Mark).decode
+
+
+def scope_of(owner: str) -> str:
+    return SCOPE_PREFIX + owner
+
+
+def search(
+    sql: Sql, owner: str, text: str, embedded: fusion.Embedded | None, period: Period, page: slice, without: str | None
+) -> list[MessageHit]:
+    if not (visible := view(sql, scope_of(owner), period)):
+        return []
+    ranked = fusion.search(visible, text, embedded)
+    records = _owned(sql, owner, {chunk.document for chunk in ranked.chunks} - {without or ""})
+    messages: dict[tuple[str, int], Chunk] = {}
+    for chunk in ranked.chunks:
+        record = records.get(chunk.document)
+        if record and chunk.first <= record.message_count:
+            messages.setdefault((chunk.document, chunk.first), chunk)
+    shown = list(messages.values())[page]
+    bodies = visible.bodies(chunk.id for chunk in shown)
+    excerpts = {chunk_id: passages.excerpt(body, ranked.weights) for chunk_id, body in bodies.items()}
+    return [
+        MessageHit(one.document, one.first, records[one.document].title, excerpts[one.id], one.time) for one in shown
+    ]
+
+
+def timeline(sql: Sql, owner: str, period: Period, limit: int) -> list[ActiveSession]:
+    visible = view(sql, scope_of(owner), period)
+    active = visible.activity(limit) if visible else []
+    records = _owned(sql, owner, [row[0] for row in active])
+    return [ActiveSession(name, records[name].title, *span) for name, *span in active if name in records]
+
+
+def _owned(sql: Sql, owner: str, ids: Collection[str]) -> dict[str, _Record]:
+    """The index lags, so the store has the last word on whether a session exists and what it is called."""
+    return {name: record for name, record in _records(sql, ids).items() if record.owner == owner}
+
+
+def sync(sql: Sql, owners: Mapping[str, str]) -> set[str]:
+    """Index a batch of what is new in these sessions, given with their owners. Returns those that have more."""
+    records = _records(sql, owners)
+    current = _documents(sql, owners, records)
+    marks = {name: _decode_mark(document.mark) for name, document in current.items()}
+    messages = _next_messages(sql, {name: (marks[name].through, records[name].message_count) for name in current})
+
+    chunks, changed, retitled, unfinished = [], [], [], set()
+    for name, document in current.items():
+        record, old, new_messages = records[name], marks[name], messages[name]
+        new = _Mark(new_messages[-1].seq if new_messages else old.through, record.title)
+        if old.title and new.title != old.title:
+            retitled.append(document)
+        if new.title and new.title != old.title:
+            chunks.append(NewChunk(document, TITLE, TITLE, new.title.replace("\0", " "), record.created_at))
+        chunks += [
+            NewChunk(document, message.seq, message.seq, passage.text, message.time)
+            for message in new_messages
+            if message.role in SEARCHED_ROLES
+            for passage in passages.split(message.content)
+        ]
+        if new != old:
+            changed.append(document._replace(mark=json.encode(new).decode()))
+        if new.through < record.message_count:
+            unfinished.add(name)
+    documents.remove_titles(sql, retitled)
+    documents.save(sql, changed)
+    documents.add_chunks(sql, chunks)
+    return unfinished
+
+
+def _documents(sql: Sql, owners: Mapping[str, str], records: Mapping[str, _Record]) -> dict[str, Document]:
+    """One for each session that exists. Those of deleted sessions go, as do any that are ahead of a restored store."""
+    scopes = documents.scopes(sql, map(scope_of, owners.values()))
+    keys = [(scopes[scope_of(owner)], name) for name, owner in owners.items()]
+    found = {document.name: document for document in documents.find(sql, keys)}
+    void = [
+        name
+        for name, document in found.items()
+        if name not in records or _decode_mark(document.mark).through > records[name].message_count
+    ]
+    documents.remove(sql, [found.pop(name) for name in void])
+    ids = iter(sql.new_ids("document", len(records) - len(found)))
+    return {name: found.get(name) or Document(next(ids), scope, name, "[]") for scope, name in keys if name in records}
+
+
+def _records(sql: Sql, ids: Collection[str]) -> dict[str, _Record]:
+    statement = f"SELECT {sql.labelled_docs('id', 'doc')} FROM sessions WHERE {sql.among('id', 'ids', str)}"
+    with sql.store() as store:
+        return dict(_decode_records(f"[{store.value(statement, ids=list(ids)) or ''}]"))
+
+
+def _next_messages(sql: Sql, counts: Mapping[str, tuple[int, int]]) -> Mapping[str, Sequence[_Message]]:
+    """Given how many messages of each session are indexed and how many it has: the next ones, in order."""
+    ranges, room = [], BATCH_MESSAGES
+    for name, (indexed, total) in counts.items():
+        if count := min(room, total - indexed):
+            ranges.append((name, indexed, indexed + count))
+            room -= count
+    source = f"""{sql.each("ranges", id=str, indexed=int, through=int)} AS wanted CROSS JOIN entries
+        WHERE session_id = wanted.id AND seq > wanted.indexed AND seq <= wanted.through"""
+    with sql.store() as store:
+        through, room = {}, BATCH_BYTES
+        for name, seq, size in sorted(store.many("session_id, seq, length(doc)", source, ranges=ranges)):
+            through[name] = seq
+            if (room := room - size) <= 0:
+                break
+        ranges = [(name, counts[name][0], seq) for name, seq in through.items()]
+        found = store.value(f"SELECT {sql.labelled_docs('session_id', 'doc')} FROM {source}", ranges=ranges)
+    messages = defaultdict(list)
+    for name, message in sorted(_decode_messages(f"[{found or ''}]"), key=lambda pair: pair[1].seq):
+        messages[name].append(message)
+    return messages
+
+
+# Backfill: comparing every session with the index. A new index starts with one.
+
+
+def request_backfill(sql: Sql) -> None:
+    sql.set_state("backfill", None)
+
+
+def backfilling(sql: Sql) -> bool:
+    return not (sql.state("backfill", _Backfill) or _Backfill()).done
+
+
+def backfill(sql: Sql) -> bool:
+    """One batch. Returns whether there is more."""
+    state = sql.state("backfill", _Backfill) or _Backfill()
+    if state.document is None:
+        with sql.store() as store:
+            page = "(SELECT id, owner FROM sessions WHERE id > :after ORDER BY id LIMIT :limit) AS page"
+            owners = dict(store.many("id, owner", page, after=state.session, limit=BACKFILL_SESSIONS))
+        if not (owners and sync(sql, owners)):
+            state = _Backfill(max(owners)) if len(owners) == BACKFILL_SESSIONS else _Backfill(document=0)
+    if state.document is not None and not state.done:
+        page = """(SELECT d.id, d.name, s.name AS scope FROM search_documents d CROSS JOIN search_scopes s
+            WHERE s.id = d.scope AND d.id > :after AND s.name LIKE :prefix ORDER BY d.id LIMIT :limit) AS page"""
+        rows = sql.many("id, name, scope", page, after=state.document, prefix=scope_of("%"), limit=BACKFILL_SESSIONS)
+        if rows:  # whatever of these is unfinished has changed since, and so has a note
+            sync(sql, {name: scope.removeprefix(SCOPE_PREFIX) for _, name, scope in rows})
+        state = _Backfill(document=max((row[0] for row in rows), default=0), done=len(rows) < BACKFILL_SESSIONS)
+    sql.set_state("backfill", state)
+    return not state.done

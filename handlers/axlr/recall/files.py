@@ -1,0 +1,110 @@
+"""Which files of the workspace are indexed, and their text. Everything here blocks."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pathspec import GitIgnoreSpec
+
+from axlr.recall.types import Readable
+from axlr_contract.config import WorkspaceSearchConfig
+
+MAX_FILE_BYTES = 1 << 20
+MAX_PATH_BYTES = 1024
+_CLOCK_TICK_NS = 2 * 10**9
+"""The coarsest file times in use. A file that changed within it may change again and keep its time."""
+
+
+class Listed(NamedTuple):
+    path: str
+    stamp: str
+    """While it stays the same, so does the content. Empty when it cannot promise that."""
+
+
+class Content(NamedTuple):
+    text: str
+    digest: str
+
+
+_Ignores = Sequence[tuple[str, GitIgnoreSpec]]
+
+
+class Files:
+    def __init__(self, root: str, config: WorkspaceSearchConfig, readable: Readable) -> None:
+        self._root, self._readable = Path(root), readable
+        self._include = _patterns(config.include) if config.include else None
+        self._exclude = _patterns(config.exclude)
+
+    def admits(self, path: str) -> bool:
+        included = self._include is None or self._include.match_file(path)
+        return included and not self._exclude.match_file(path) and self._readable.admits(path)
+
+    def walk(self) -> Iterator[Listed]:
+        """Raises OSError if the workspace itself cannot be listed: that is not the same as its being empty."""
+        folders: list[tuple[str, _Ignores]] = [("", self._ignores("", ".git/info/exclude"))]
+        while folders:
+            folder, ignores = folders.pop()
+            ignores = [*self._ignores(folder, ".gitignore"), *ignores]
+            try:
+                with os.scandir(self._root / folder) as listing:
+                    entries = sorted(listing, key=lambda entry: entry.name)
+            except OSError:
+                if not folder:
+                    raise
+                continue
+            for entry in entries:
+                path = folder + entry.name
+                if entry.name.startswith(".") or not _storable(path):
+                    continue
+                with suppress(OSError):
+                    if entry.is_dir(follow_symlinks=False) and not _ignored(ignores, f"{path}/"):
+                        folders.append((f"{path}/", ignores))
+                    elif entry.is_file(follow_symlinks=False) and not _ignored(ignores, path) and self.admits(path):
+                        yield Listed(path, _stamp(entry.stat(follow_symlinks=False)))
+
+    def content(self, path: str) -> Content | None:
+        """None for a file that is too large, is not UTF-8 text or cannot be read."""
+        data = self._readable.read(path, MAX_FILE_BYTES + 1)
+        if data is not None and len(data) <= MAX_FILE_BYTES and b"\0" not in data:
+            with suppress(UnicodeDecodeError):
+                return Content(data.decode("utf-8-sig"), hashlib.sha256(data).hexdigest())
+        return None
+
+    def _ignores(self, folder: str, name: str) -> _Ignores:
+        data = self._readable.read(folder + name, MAX_FILE_BYTES)
+        return [(folder, _patterns(data.decode("utf-8-sig", "replace").splitlines()))] if data else []
+
+
+def _patterns(lines: Iterable[str]) -> GitIgnoreSpec:
+    """Like git, pass over a line that is not a pattern."""
+
+    def valid(line: str) -> bool:
+        with suppress(Exception):
+            GitIgnoreSpec.from_lines([line], backend="simple")
+            return True
+        return False
+
+    return GitIgnoreSpec.from_lines(filter(valid, lines))
+
+
+def _ignored(ignores: _Ignores, path: str) -> bool:
+    """The deepest file that has a verdict decides."""
+    verdicts = (spec.check_file(path.removeprefix(folder)).include for folder, spec in ignores)
+    return next((verdict for verdict in verdicts if verdict is not None), False)
+
+
+def _storable(path: str) -> bool:
+    """A name that is not UTF-8 reaches Python with surrogates in it."""
+    try:
+        return len(path.encode()) <= MAX_PATH_BYTES
+    except UnicodeEncodeError:
+        return False
+
+
+def _stamp(status: os.stat_result) -> str:
+    settled = time.time_ns() - status.st_ctime_ns > _CLOCK_TICK_NS
+    return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}" if settled else ""

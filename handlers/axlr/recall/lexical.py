@@ -1,0 +1,170 @@
+"""The three rankings by words: full text, trigram and title.
+
+The index only says which chunks hold a term. Postings are read from the rarest term up until a budget is spent, so a
+search costs about the same however large the scope is; the likeliest chunks are then scored here, by BM25.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import pairwise
+from typing import NamedTuple
+
+from axlr.recall import words
+from axlr.recall.index.view import Chunk, View
+
+MAX_WORDS = 24
+POSTINGS = 20_000
+CANDIDATES = 200
+TITLE_POSTINGS = 3_000
+TITLE_CANDIDATES = 50
+TITLE_SHARE = 0.5
+"""A title counts when it holds this share of the query's weight."""
+
+SATURATION, LENGTH_BIAS = 1.2, 0.75
+NEIGHBOUR_BONUS = 0.4
+"""For two words of the query that follow each other in a chunk, as a share of the lesser one's weight."""
+
+LOOSE_WORDS = 4
+"""How many of the query's rarest words may also match loosely."""
+VARIANTS = 4
+VARIANT_WEIGHT = 0.7
+TYPO_FREQUENCY = 2
+"""A word that is in more chunks than this is taken to be spelled as it was meant."""
+TYPO_LIKENESS = 0.75
+
+
+class Rankings(NamedTuple):
+    """Each is best first."""
+
+    full_text: list[Chunk]
+    trigram: list[Chunk]
+    titles: list[Chunk]
+    weights: Mapping[str, float]
+    """Of each term that was looked for."""
+
+
+@dataclass(slots=True)
+class _Query:
+    phrase: list[str]
+    forms: dict[str, dict[str, float]]
+    """For each word, the weights of the terms that stand for it: itself and its variants."""
+    frequency: dict[str, int]
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return dict(sorted((pair for forms in self.forms.values() for pair in forms.items()), key=lambda pair: pair[1]))
+
+
+class _Score(NamedTuple):
+    exact: float
+    loose: float
+    weight_held: float
+    chunk: Chunk
+
+
+def rank(view: View, text: str) -> Rankings:
+    query = _understand(view, text)
+    weights = query.weights
+    ids = _candidates(view, query) | set(_likeliest(view, query, TITLE_POSTINGS, TITLE_CANDIDATES, titles=True))
+    scores = list(_score(query, view.chunks(ids), view.mean_length))
+    bodies = [score for score in scores if not score.chunk.is_title]
+    least = TITLE_SHARE * sum(max(forms.values()) for forms in query.forms.values())
+    return Rankings(
+        _best((score.exact, score.chunk) for score in bodies),
+        _best((score.loose, score.chunk) for score in bodies),
+        _best((one.loose, one.chunk) for one in scores if one.chunk.is_title and one.weight_held >= least),
+        weights,
+    )
+
+
+def _best(scored: Iterable[tuple[float, Chunk]]) -> list[Chunk]:
+    """Among equals, the newest comes first."""
+    return [chunk for score, chunk in sorted(scored, reverse=True) if score > 0]
+
+
+def _understand(view: View, text: str) -> _Query:
+    phrase = words.terms(text)
+    asked = words.telling(phrase)
+    frequency = view.frequencies(asked)
+
+    def weight(chunks: int) -> float:
+        return math.log(1 + (view.size - chunks + 0.5) / (chunks + 0.5))
+
+    asked.sort(key=lambda word: frequency.get(word, 0))
+    forms = {word: {word: weight(frequency[word])} for word in [one for one in asked if one in frequency][:MAX_WORDS]}
+    for word in [word for word in asked if len(word) >= 3][:LOOSE_WORDS]:
+        own = frequency.get(word, 0)
+        for likeness, term, chunks in _variants(view, word, own):
+            if term not in asked:
+                frequency[term] = chunks
+                forms.setdefault(word, {})[term] = VARIANT_WEIGHT * likeness * weight(max(own, chunks))
+    return _Query(phrase, forms, frequency)
+
+
+def _variants(view: View, word: str, frequency: int) -> list[tuple[float, str, int]]:
+    """Terms that `word` may be a part or a misspelling of: how alike each is, and in how many chunks."""
+    found = {}
+    if len(word) > 3 or not frequency:
+        for term, chunks in view.containing(word, VARIANTS + 1):
+            found[term] = (1 + len(word) / len(term)) / 2, term, chunks
+    # Two ids or numbers that differ in one character are not the same thing misspelled.
+    if len(word) > 3 and frequency <= TYPO_FREQUENCY and word.isalpha():
+        matcher = SequenceMatcher(b=word)
+        for term, chunks in view.resembling(word, 10 * VARIANTS):
+            matcher.set_seq1(term)
+            if matcher.quick_ratio() >= TYPO_LIKENESS and (likeness := matcher.ratio()) >= TYPO_LIKENESS:
+                found[term] = likeness, term, chunks
+    found.pop(word, None)
+    return heapq.nlargest(VARIANTS, found.values())
+
+
+def _candidates(view: View, query: _Query) -> set[int]:
+    found = set(_likeliest(view, query, POSTINGS, CANDIDATES))
+    known = [word for word in query.forms if word in query.frequency]
+    if len(known) > 1 and len(found) == CANDIDATES:
+        # The budget may have left out the common words, or the one chunk among many that has them all in order.
+        together = view.holding(known, CANDIDATES // 4)
+        found.update(together)
+        if len(together) == CANDIDATES // 4:
+            found.update(view.holding(query.phrase[:MAX_WORDS], CANDIDATES // 4, "phrase"))
+    return found
+
+
+def _likeliest(view: View, query: _Query, budget: int, limit: int, *, titles: bool = False) -> list[int]:
+    """The chunks with the greatest weight of terms, as far as `budget` postings tell."""
+    totals: defaultdict[int, float] = defaultdict(float)
+    for term, weight in reversed(query.weights.items()):
+        if not titles and totals and query.frequency[term] > budget and len(totals) >= limit:
+            continue
+        holders = view.holding([term], budget, titles=titles)
+        for chunk in holders:
+            totals[chunk] += weight
+        if (budget := budget - len(holders)) <= 0:
+            break
+    return [chunk for _, chunk in heapq.nlargest(limit, zip(totals.values(), totals, strict=True))]
+
+
+def _score(query: _Query, chunks: Iterable[Chunk], mean_length: float) -> Iterable[_Score]:
+    weights = query.weights
+    neighbours = {
+        f" {one} {other} ": NEIGHBOUR_BONUS * min(weights[one], weights[other])
+        for one, other in pairwise(term for term in query.phrase if term in weights)
+    }
+    needles = [(word, term, f" {term} ", w) for word, forms in query.forms.items() for term, w in forms.items()]
+    for chunk in chunks:
+        text = f" {chunk.terms} "
+        damping = SATURATION * (1 - LENGTH_BIAS + LENGTH_BIAS * (text.count(" ") - 1) / mean_length)
+        exact = 0.0
+        best: dict[str, tuple[float, float]] = {}
+        for word, term, needle, weight in needles:
+            if count := text.count(needle):
+                score = weight * count * (SATURATION + 1) / (count + damping)
+                exact += score * (term == word)
+                best[word] = max(best.get(word, (0, 0)), (score, weight))
+        bonus = sum(weight for pair, weight in neighbours.items() if pair in text) if len(best) > 1 else 0
+        loose, held = (sum(pair[place] for pair in best.values()) for place in (0, 1))
+        yield _Score(exact + bonus, loose + bonus, held, chunk)

@@ -1,0 +1,152 @@
+"""`search_conversations`, `conversation_read` and `workspace_search`. Each sees only what the call's owner may."""
+
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from functools import partial
+
+from axlr.config import Config
+from axlr.core.errors import ApiError
+from axlr.core.outcome import Identity, Outcome, completed, failed
+from axlr.core.values import Json
+from axlr.recall.service import Recall, indexes_workspace
+from axlr.recall.types import ALWAYS, TOOL_SECONDS, Period, Readable
+from axlr.store import records
+from axlr.store.database import StorageError
+from axlr.tools.files import disk
+from axlr.tools.rules import Rules
+from axlr.tools.schemas import object_schema
+from axlr.tools.types import Invocation, Tool
+from axlr.tools.workspace import RefusedError, Workspace
+
+DEFAULT_HITS = 10
+DEFAULT_PASSAGES = 5
+DEFAULT_MESSAGES = 20
+PAGE_CHARACTERS = 24_000
+_PAGE_BYTES = 1 << 20
+
+_QUERY = {"type": "string", "pattern": r"\S", "maxLength": 1000}
+_LIMIT = {"type": "integer", "minimum": 1, "maximum": 100}
+_TIME = {"type": "string", "maxLength": 64}
+_SEARCH = object_schema(
+    {},
+    {
+        "mode": {"type": "string", "enum": ["content", "timeline"]},
+        "query": _QUERY,
+        "after": _TIME,
+        "before": _TIME,
+        "limit": _LIMIT,
+    },
+)
+_READ = object_schema(
+    {"session_id": {"type": "string", "pattern": "^[0-9a-f]{32}$"}},
+    {
+        "message_seq": {"type": "integer", "minimum": 0},
+        "offset": {"type": "integer", "minimum": 0},
+        "limit": _LIMIT,
+    },
+)
+_WORKSPACE = object_schema({"query": _QUERY}, {"limit": _LIMIT})
+
+_Action = Callable[[Recall, Invocation], Awaitable[Json]]
+
+
+def readable_files(config: Config) -> Readable:
+    """What the workspace index may hold. A fault in the rules is the toolbox's to report."""
+    workspace, rules = Workspace(config.workspace), Rules(config.tools.permissions, [])
+
+    def read(path: str, limit: int) -> bytes | None:
+        try:
+            with workspace.parent(path) as (folder, last), disk.open_file(folder, last) as file:
+                return file.read(limit)
+        except (RefusedError, OSError):
+            return None
+
+    return Readable(lambda path: rules.judge("local_read", {"path": path}) != "reject", read)
+
+
+def recall_tools(recall: Recall) -> list[Tool]:
+    tools: list[tuple[str, Json, _Action]] = [
+        ("search_conversations", _SEARCH, _search_conversations),
+        ("conversation_read", _READ, _conversation_read),
+    ]
+    if indexes_workspace(recall.config):
+        tools.append(("workspace_search", _WORKSPACE, _workspace_search))
+    return [
+        Tool(name, Identity("local", name), "", schema, partial(_run, action, recall), read_only=True)
+        for name, schema, action in tools
+    ]
+
+
+async def _run(action: _Action, recall: Recall, invocation: Invocation) -> Outcome:
+    try:
+        return completed(await action(recall, invocation))
+    except RefusedError as error:
+        return failed(error.code, str(error))
+    except StorageError as error:
+        return failed("tool_error", recall.config.redact(str(error)))
+
+
+async def _search_conversations(recall: Recall, invocation: Invocation) -> Json:
+    arguments, engine = invocation.arguments, await recall.engine()
+    period = Period(_time(arguments, "after") or ALWAYS.after, _time(arguments, "before") or ALWAYS.before)
+    if period.after >= period.before:
+        raise RefusedError("invalid_arguments", "after: must be earlier than before")
+    limit = int(arguments.get("limit", DEFAULT_HITS))
+    if arguments.get("mode") == "timeline":
+        active, complete = await engine.find_active(invocation.owner, period, limit + 1)
+        sessions = [session._asdict() for session in active[:limit]]
+        return {"sessions": sessions, "truncated": len(active) > limit, "complete": complete}
+    if "query" not in arguments:
+        raise RefusedError("invalid_arguments", "query: is required unless mode is timeline")
+    # The session that asks is left out: its own prompt would be the best hit.
+    hits, complete = await engine.find_messages(
+        invocation.owner, arguments["query"], slice(limit), TOOL_SECONDS, period, without=invocation.session_id
+    )
+    return {"hits": [hit._asdict() for hit in hits], "complete": complete}
+
+
+def _time(arguments: Json, name: str) -> str | None:
+    if not (text := arguments.get(name)):
+        return None
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+        moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise RefusedError("invalid_arguments", f"{name}: is not like 2026-03-01 or 2026-03-01T09:30:00Z") from None
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+async def _conversation_read(recall: Recall, invocation: Invocation) -> Json:
+    arguments = invocation.arguments
+    try:
+        record = await records.session_record(recall.database, arguments["session_id"])
+    except ApiError:
+        record = None
+    if record is None or record.owner != invocation.owner:
+        raise RefusedError("not_found", "session_id: you have no such session")
+    after = max(int(arguments.get("message_seq", 1)), 1) - 1
+    through = min(record.message_count, after + int(arguments.get("limit", DEFAULT_MESSAGES)))
+    offset, room, messages = int(arguments.get("offset", 0)), PAGE_CHARACTERS, list[Json]()
+    for entry in await records.messages(recall.database, record.id, after, through, _PAGE_BYTES):
+        if messages and len(entry.content) > room:
+            break
+        content = entry.content[offset : offset + room]
+        message = {"seq": entry.seq, "role": entry.role, "time": entry.time, "content": content}
+        messages.append(message | ({"tools": [use.tool for use in entry.tool_calls]} if entry.tool_calls else {}))
+        if offset + room < len(entry.content):
+            offset += room
+            break
+        after, offset, room = after + 1, 0, room - len(content)
+    more = after < record.message_count
+    page = {"session_id": record.id, "title": record.title, "messages": messages}
+    return (
+        page | {"next_message_seq": after + 1 if more else None} | ({"next_offset": offset} if more and offset else {})
+    )
+
+
+async def _workspace_search(recall: Recall, invocation: Invocation) -> Json:
+    arguments, engine = invocation.arguments, await recall.engine()
+    hits, complete = await engine.find_passages(arguments["query"], int(arguments.get("limit", DEFAULT_PASSAGES)))
+    if hits is None and complete:
+        raise RefusedError("not_found", "the workspace has not been indexed; an admin can do so with `axlrctl index`")
+    return {"hits": [hit._asdict() for hit in hits or ()], "complete": complete}
