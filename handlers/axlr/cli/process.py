@@ -33,10 +33,19 @@ def run(server: Server, on_started: Callable[[Server], None] | None) -> None:
 
 async def _run(server: Server, on_started: Callable[[Server], None] | None) -> None:
     loop = asyncio.get_running_loop()
+    starting = asyncio.create_task(_start(server))
     stop = asyncio.Event()
+
+    def on_signal() -> None:
+        starting.cancel()  # A start may be waiting for a database.
+        stop.set()
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, stop.set)
-    await _start(server)
+        loop.add_signal_handler(number, on_signal)
+    try:
+        await starting
+    except asyncio.CancelledError:
+        return
     try:
         gc.freeze()
         gc.set_threshold(YOUNG_OBJECTS)

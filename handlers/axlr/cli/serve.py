@@ -32,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ConfigError as error:
         for fault in error.faults:
             print(f"axlr-serve: {fault}", file=sys.stderr)
+        if options.dev and options.config.exists():
+            print(f"The configuration of --dev is {options.config}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -57,11 +59,11 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     options = parser.parse_args(argv)
     if options.workspace is not None and not options.dev:
         parser.error("--workspace needs --dev; in a configuration file, set the key workspace")
-    if options.dev and options.probe:
+    if options.dev:
         from axlr.config.dev_home import dev_home
 
         options.config = dev_home().config_file
-    elif not options.dev:
+    else:
         options.config = options.config or os.environ.get("AXLR_CONFIG")
         if not options.config and not options.probe:
             parser.error("give --config FILE, or --dev to try the server without one")
