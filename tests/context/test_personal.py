@@ -35,7 +35,8 @@ def test_the_default_system_prompt_is_exactly_this(personal, model):
     chat.prompt()
     date = datetime.fromisoformat(chat.session()["messages"][0]["time"]).astimezone(UTC).date()
     assert chat.script.requests[0].system == (
-        f"You are an agent that works for a client of axlr-serve. This conversation's context begins on {date} (UTC).\n\n"
+        "You are an agent that works for a client of axlr-serve. "
+        f"This conversation's context begins on {date} (UTC).\n\n"
         f"Your file and command tools work in the workspace {personal.workspace}. A call may wait for a person's "
         "approval, and may be denied. Do not look for a way around a denial. A result marked uncertain may or may not "
         "have taken effect: check before you ask for that call again.\n\n"

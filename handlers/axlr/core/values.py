@@ -10,7 +10,7 @@ MAX_DEPTH = 64
 
 
 def new_id() -> str:
-    """32 hex characters. Microseconds lead, so that ids sort by age and new rows share index pages; the rest is random."""
+    """32 hex digits. Microseconds lead, so ids sort by age and new rows share index pages; 72 random bits follow."""
     return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
 
 
