@@ -45,6 +45,8 @@ class Api:
         _check_origin(exchange)
         # With "app" in the scope, the router raises its 405 in place of sending it.
         scope = {**exchange.scope, "app": self, "exchange": exchange, "caller": caller, "headers": _NORMAL_HEADERS}
+        # Decoded, an id that holds %2F would pick another route.
+        scope["path"] = scope["raw_path"].decode()
         try:
             await self._stack.route(scope, exchange.receive, exchange.send)
         except HTTPException:

@@ -73,8 +73,10 @@ class Stack:
         self.route = RoutingMiddleware(routed)
         self.route.add_api(specification, resolver=resolver)
         mount: Any = self.route.router.routes[0]
+        # There is one API, at the root, so the router that picks among APIs is skipped.
+        self.route.router = mount.app
+        self.route.router.redirect_slashes = False
         self._routes = mount.app.routes
-        self.route.router.redirect_slashes = mount.app.redirect_slashes = False
         for route in self._routes:
             # Starlette adds HEAD to every GET, which would run a verb or hold a stream open for no reply.
             route.methods.discard("HEAD")

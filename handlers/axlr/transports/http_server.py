@@ -14,40 +14,12 @@ from axlr.core.errors import ApiError
 from axlr.core.values import new_id
 from axlr.transports.access import peer_certificate
 from axlr.transports.gateway import refusal
+from axlr.transports.sockets import JoinedWrites
 
 MAX_HEADER_BYTES = 64 * 1024
 HEADER_SECONDS = 10
 BODY_SECONDS = 60
 IDLE_SECONDS = 120
-_JOIN_BYTES = 64 * 1024
-
-
-class _JoinedWrites:
-    """Stands in for a transport, so that a reply's head and body, which uvicorn writes apart, are one TLS record."""
-
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport = transport
-        self._loop = loop
-        self._held = b""
-        self.is_closing = transport.is_closing
-        self.abort = transport.abort
-
-    def write(self, data: bytes) -> None:
-        if not self._held:
-            self._loop.call_soon(self.flush)
-        self._held += data
-        # Flow control sees only what the real transport holds.
-        if len(self._held) > _JOIN_BYTES:
-            self.flush()
-
-    def flush(self) -> None:
-        held, self._held = self._held, b""
-        if held and not self.is_closing():
-            self._transport.write(held)
-
-    def close(self) -> None:
-        self.flush()
-        self._transport.close()
 
 
 class Connection(HttpToolsProtocol):
@@ -61,7 +33,7 @@ class Connection(HttpToolsProtocol):
         super().connection_made(transport)
         self.certificate = peer_certificate(transport)
         self.app_state = {"connection": self}
-        self._writes = _JoinedWrites(transport, self.loop)
+        self._writes = JoinedWrites(transport, self.loop)
         self.transport = cast(asyncio.Transport, self._writes)
         self._unparsed = 0
         self._receiving = False

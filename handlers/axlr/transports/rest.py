@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from starlette.types import Receive, Scope
 
@@ -79,7 +79,8 @@ class ParameterValidator:
     def validate(self, scope: Scope) -> None:
         request: RestRequest = scope["rest"]
         route, exchange, arguments = request.route, request.exchange, request.arguments
-        arguments.update(scope["path_params"])
+        for name, text in scope["path_params"].items():
+            arguments[name] = unquote(text)
         if scope["query_string"]:
             arguments.update(_query(scope["query_string"], route.query))
         if (key := exchange.header(b"idempotency-key")) is not None:

@@ -1,8 +1,4 @@
-"""A listening socket and its accept loop.
-
-The event loop's own server takes one connection for each turn of the loop, which starves new clients under load, and it
-keeps one TLS context for life. This one takes all that wait, each with the context of that moment.
-"""
+"""What HTTP and gRPC share below their protocols: accepting connections and writing to them."""
 
 import asyncio
 import logging
@@ -17,9 +13,16 @@ logger = logging.getLogger(__name__)
 BACKLOG = 4096
 ACCEPTS_PER_TURN = 128
 HANDSHAKE_SECONDS = 10
+JOIN_BYTES = 64 * 1024
 
 
 class Acceptor:
+    """A listening socket and its accept loop.
+
+    The event loop's own server takes one connection for each turn of the loop, which starves new clients under load,
+    and keeps one TLS context for life. This takes all that wait, each with the context of that moment.
+    """
+
     def __init__(self, address: str) -> None:
         host, port = split_address(address)
         try:
@@ -70,3 +73,32 @@ class Acceptor:
             # A peer that only opens and closes the port, as a load balancer does, is not worth a line.
             level = logging.INFO if isinstance(error, ssl.SSLError) else logging.DEBUG
             logger.log(level, "TLS handshake failed", extra={"peer": peer, "cause": str(error)})
+
+
+class JoinedWrites:
+    """Stands in for a transport, so that a reply's parts, which uvicorn and grpclib write apart, are one TLS record."""
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport = transport
+        self._loop = loop
+        self._held = b""
+        self.is_closing = transport.is_closing
+        self.abort = transport.abort
+        self.get_extra_info = transport.get_extra_info
+
+    def write(self, data: bytes) -> None:
+        if not self._held:
+            self._loop.call_soon(self.flush)
+        self._held += data
+        # Flow control sees only what the real transport holds.
+        if len(self._held) > JOIN_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        held, self._held = self._held, b""
+        if held and not self.is_closing():
+            self._transport.write(held)
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()

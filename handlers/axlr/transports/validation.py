@@ -11,14 +11,13 @@ import jsonschema_rs
 import msgspec
 
 from axlr.core.errors import ApiError
-from axlr.core.values import Json
+from axlr.core.values import MAX_DEPTH, Json, too_deep
 from axlr_contract.errors import STATUS
 from axlr_contract.verbs import Verb
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
-MAX_DEPTH = 64
 
-_BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
 _TOO_DEEP = f"the request is nested more than {MAX_DEPTH} levels deep"
 _CAUSES = {
     "minimum": "must be at least {minimum}",
@@ -60,7 +59,7 @@ def parse(data: bytes) -> Json:
         return {}
     try:
         value = jiter.from_json(
-            data.removeprefix(_BOM), allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys"
+            data.removeprefix(BOM), allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys"
         )
     except ValueError as error:
         cause = str(error)
@@ -74,12 +73,14 @@ def parse(data: bytes) -> Json:
 def validate(verb: Verb, request: Json) -> tuple[Json, str | None]:
     """Takes `request` apart into the verb's arguments and the idempotency key that it honours."""
     for name, value in request.items():
-        if isinstance(value, dict | list):
-            _check_nesting(name, value)
-        elif isinstance(value, float):
-            _check_nesting(name, [value])
-            # JSON Schema counts 2.0 as an integer, so it must also mean the same as 2.
-            request[name] = int(value) if value.is_integer() else value
+        if isinstance(value, dict | list | float):
+            if too_deep(value, MAX_DEPTH - 1):
+                raise ApiError("invalid_json", _TOO_DEEP)
+            if _overflows(value):
+                raise ApiError("invalid_json", f"{quoted(name)} holds a number that is out of range")
+            if isinstance(value, float) and value.is_integer():
+                # JSON Schema counts 2.0 as an integer, so it must also mean the same as 2.
+                request[name] = int(value)
     validator = _validator(verb.name)
     if not validator.is_valid(request):
         schema = request_schemas()[verb.name]
@@ -91,17 +92,11 @@ def validate(verb: Verb, request: Json) -> tuple[Json, str | None]:
     return request, key if verb.idempotency else None
 
 
-def _check_nesting(field: str, value: Json | list[Any]) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH - 1):
-        children = [child for each in level for child in (each.values() if isinstance(each, dict) else each)]
-        # The parser refuses the word Infinity, but rounds 1e999 to it.
-        if math.inf in children or -math.inf in children:
-            raise ApiError("invalid_json", f"{quoted(field)} holds a number that is out of range")
-        level = [child for child in children if isinstance(child, dict | list)]
-        if not level:
-            return
-    raise ApiError("invalid_json", _TOO_DEEP)
+def _overflows(value: object) -> bool:
+    """The parser refuses the word Infinity, but rounds 1e999 to it."""
+    if isinstance(value, dict | list):
+        return any(map(_overflows, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, float) and math.isinf(value)
 
 
 def _explain(root: Json, error: jsonschema_rs.ValidationError) -> ApiError:

@@ -1,0 +1,151 @@
+"""The verbs as RPCs. grpclib serves them, because grpcio cannot refuse TLS 1.2."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, cast
+
+from google.protobuf.message import DecodeError
+from google.protobuf.wrappers_pb2 import BytesValue
+from google.rpc.error_details_pb2 import ErrorInfo
+from grpclib.const import Cardinality, Handler, Status
+from grpclib.exceptions import GRPCError
+from grpclib.protocol import H2Protocol
+from grpclib.server import Server, Stream
+
+from axlr.core.errors import ApiError
+from axlr.core.events import Event
+from axlr.core.values import new_id
+from axlr.transports.access import peer_certificate
+from axlr.transports.gateway import Envelope, Gateway, refusal
+from axlr.transports.http_server import BODY_SECONDS
+from axlr.transports.sockets import JoinedWrites
+from axlr.transports.validation import MAX_BODY_BYTES, too_large, usable_request_id
+from axlr.verbs.types import Listener
+from axlr_contract.verbs import GRPC_SERVICE, VERBS, Verb
+
+Rpc = Stream[BytesValue, BytesValue]
+
+STATUSES = {
+    400: Status.INVALID_ARGUMENT,
+    403: Status.PERMISSION_DENIED,
+    404: Status.NOT_FOUND,
+    408: Status.DEADLINE_EXCEEDED,
+    409: Status.FAILED_PRECONDITION,
+    413: Status.RESOURCE_EXHAUSTED,
+    415: Status.INVALID_ARGUMENT,
+    422: Status.INVALID_ARGUMENT,
+    429: Status.RESOURCE_EXHAUSTED,
+    501: Status.UNIMPLEMENTED,
+    503: Status.UNAVAILABLE,
+}
+_WRAPPER_BYTES = 5
+"""The tag and length that BytesValue puts before a value of the largest size."""
+
+
+class _Connection(H2Protocol):
+    def __init__(self, made: H2Protocol, open_now: set[JoinedWrites]) -> None:
+        super().__init__(made.handler, made.config, made.h2_config)
+        self._open_now = open_now
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._writes = JoinedWrites(cast(asyncio.Transport, transport), asyncio.get_running_loop())
+        self._open_now.add(self._writes)
+        super().connection_made(cast(asyncio.Transport, self._writes))
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        self._open_now.discard(self._writes)
+        super().connection_lost(exc)
+
+
+class GrpcServer:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._connections: set[JoinedWrites] = set()
+        self._calls: set[asyncio.Task[Any]] = set()
+        self._sending_events: set[asyncio.Task[Any]] = set()
+        self._server = Server([self])
+
+    def __mapping__(self) -> dict[str, Handler]:
+        return {
+            f"/{GRPC_SERVICE}/{verb.name}": Handler(
+                partial(self._call, verb),
+                Cardinality.UNARY_STREAM if verb.streams else Cardinality.UNARY_UNARY,
+                BytesValue,
+                BytesValue,
+            )
+            for verb in VERBS.values()
+        }
+
+    def connection(self) -> asyncio.Protocol:
+        return _Connection(self._server._protocol_factory(), self._connections)
+
+    def stop_intake(self) -> None:
+        """A new call on an open connection gets `server_stopping` from its verb."""
+
+    async def drain(self) -> None:
+        while self._calls:
+            await asyncio.wait(self._calls, timeout=0.25)
+            # A stream whose reader has stalled would never get to see its end.
+            for call in self._sending_events:
+                call.cancel()
+
+    async def close(self) -> None:
+        for connection in list(self._connections):
+            connection.flush()
+            connection.abort()
+        for call in self._calls:
+            call.cancel()
+        await asyncio.gather(*self._calls, asyncio.sleep(0), return_exceptions=True)
+
+    async def _call(self, verb: Verb, rpc: Rpc) -> None:
+        task = cast(asyncio.Task[Any], asyncio.current_task())
+        self._calls.add(task)
+        task.add_done_callback(self._calls.discard)
+        envelope = await self._answer(verb, rpc, task)
+        encoded = envelope.encode()
+        if error := envelope.error:
+            metadata = {"http_status": str(envelope.status), "result_json": encoded.decode()}
+            details = ErrorInfo(reason=error.code, domain=GRPC_SERVICE, metadata=metadata)
+            raise GRPCError(STATUSES.get(envelope.status, Status.INTERNAL), error.message, [details])
+        await rpc.send_message(BytesValue(value=encoded))
+
+    async def _answer(self, verb: Verb, rpc: Rpc, task: asyncio.Task[Any]) -> Envelope:
+        metadata: Any = rpc.metadata
+        request_id = usable_request_id(metadata.get("x-request-id")) or new_id()
+        certificate = peer_certificate(rpc.peer._transport)
+        try:
+            self._gateway.access.identify(certificate, request_id)
+            if "origin" in metadata:
+                raise ApiError("forbidden", "no web page has the gRPC listener as its Origin")
+            request = await _read(rpc)
+        except ApiError as error:
+            return refusal(error, request_id, verb.name)
+        listener = Listener(partial(self._send_events, rpc, task)) if verb.streams else None
+        key = metadata.get("idempotency-key")
+        return await self._gateway.answer(verb, certificate, request_id, request, key=key, listener=listener)
+
+    async def _send_events(self, rpc: Rpc, task: asyncio.Task[Any], events: Sequence[Event]) -> None:
+        self._sending_events.add(task)
+        try:
+            for event in events:
+                await rpc.send_message(BytesValue(value=b'{"kind":"event","event":%b}' % event.data))
+        finally:
+            self._sending_events.discard(task)
+
+
+async def _read(rpc: Rpc) -> bytes:
+    """grpclib would read a message of any declared length, and wait for it for ever."""
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            prefix = await rpc._stream.recv_data(5)
+            if any(prefix[:1]):
+                raise ApiError("not_implemented", "compressed messages are not supported")
+            size = int.from_bytes(prefix[1:])
+            if size > MAX_BODY_BYTES + _WRAPPER_BYTES:
+                raise too_large()
+            return bytes(BytesValue.FromString(await rpc._stream.recv_data(size)).value)
+    except TimeoutError:
+        raise ApiError("request_timeout", f"the message did not arrive within {BODY_SECONDS} s") from None
+    except (DecodeError, AssertionError):  # grpclib asserts that a message is as long as it was declared.
+        raise ApiError("invalid_json", "the message must be a google.protobuf.BytesValue that holds JSON") from None
