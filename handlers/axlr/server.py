@@ -14,6 +14,7 @@ from axlr.config.state_dir import claim_state_dir
 from axlr.context.composer import Composer
 from axlr.providers.catalogue import Catalogue
 from axlr.providers.http import Transport
+from axlr.recall.service import Recall
 from axlr.runner import upkeep
 from axlr.runner.parts import Parts
 from axlr.runner.queue import LocalQueue
@@ -22,6 +23,7 @@ from axlr.runner.telemetry import Telemetry
 from axlr.store import audit
 from axlr.store.sqlite import Sqlite
 from axlr.store.transaction import Store
+from axlr.tools.recall import readable_files, recall_tools
 from axlr.tools.toolbox import Toolbox
 from axlr.tools.types import Tool
 from axlr.transports.listeners import Listeners
@@ -101,6 +103,8 @@ class Server:
             await parts.store.database.open()
             stack.push_async_callback(parts.store.database.close)
             stack.push_async_callback(parts.catalogue.close)
+            stack.push_async_callback(assembly.service.recall.close)
+            await assembly.service.recall.start(indexing=queue.serves("search"))
             await parts.toolbox.start()
             stack.push_async_callback(parts.toolbox.close)
             stack.push_async_callback(queue.close)
@@ -138,11 +142,12 @@ class Server:
         if self._profile != "all" or not self._http:
             raise ConfigError(["database_url: is needed for worker profiles and for a node without HTTP"])
         store = Store(Sqlite(Path(config.state_dir)))
-        toolbox = Toolbox(config, _host_tools(config, self._functions))
         catalogue = Catalogue(config, self._transport)
+        recall = Recall(config, store, catalogue, readable_files(config))
+        toolbox = Toolbox(config, [*recall_tools(recall), *_host_tools(config, self._functions)])
         parts = Parts(config, store, catalogue, toolbox, Composer(config, store.database), Telemetry(config, store))
         runner = Runner(parts)
-        service = Service(parts, LocalQueue(runner), self._actions)
+        service = Service(parts, LocalQueue(runner), self._actions, recall)
         return _Assembly(parts, runner, service, Listeners(service, http=self._http), _maintenance(parts))
 
 

@@ -115,3 +115,11 @@ deliveries = Table(
     Column("doc", LargeBinary, nullable=False),
     Index("deliveries_due", "receiver", "due_at"),
 )
+
+unindexed = Table(
+    "unindexed",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("session_id", Key, nullable=False),
+    Column("owner", Key, nullable=False),
+)

@@ -13,7 +13,7 @@ from axlr.core.errors import ApiError
 from axlr.core.values import Json
 from axlr.store.database import StorageError
 from axlr.store.idempotency import Key
-from axlr.verbs import calls, context, server, sessions, shorthands, streams, turns
+from axlr.verbs import calls, context, search, server, sessions, shorthands, streams, turns
 from axlr.verbs.command import Exchange
 from axlr.verbs.service import Service
 from axlr.verbs.types import Listener, Reply
@@ -23,7 +23,7 @@ from axlr_contract.verbs import VERBS, Verb
 log = logging.getLogger(__name__)
 
 PROBES = ("Liveness", "Readiness")
-_MODULES = (calls, context, server, sessions, shorthands, streams, turns)
+_MODULES = (calls, context, search, server, sessions, shorthands, streams, turns)
 HANDLERS: dict[str, Callable[..., Any]] = {
     verb.name: handler
     for verb in VERBS.values()

@@ -11,6 +11,7 @@ from enum import Enum
 from typing import Literal
 
 from axlr.core.errors import ApiError
+from axlr.recall.service import Recall
 from axlr.runner.parts import Parts
 from axlr.runner.queue import Queue
 
@@ -53,13 +54,14 @@ class Actions:
 
 
 class Service:
-    def __init__(self, parts: Parts, queue: Queue, actions: Actions) -> None:
+    def __init__(self, parts: Parts, queue: Queue, actions: Actions, recall: Recall) -> None:
         self.config = parts.config
         self.store = parts.store
         self.database = parts.store.database
         self.catalogue = parts.catalogue
         self.toolbox = parts.toolbox
         self.composer = parts.composer
+        self.recall = recall
         self.queue = queue
         self.actions = actions
         self.stopping = False
