@@ -9,7 +9,7 @@ from pathlib import Path
 from axlr.config import Config
 from axlr.recall import conversations
 from axlr.recall.index import embeddings
-from axlr.recall.index.base import TITLE, Index, Sql
+from axlr.recall.index.base import TITLE, Index, Sql, reset
 from axlr.recall.index.connect import index_for
 from axlr.store import sqlite
 from axlr.store.database import StorageError
@@ -86,6 +86,12 @@ async def prune(config: Config) -> dict[str, int]:
                 await asyncio.sleep(0.1)  # SQLite has no queue of writers, so the server's needs a gap to get in
             pruned[model] += deleted
     return pruned
+
+
+async def discard(config: Config) -> None:
+    """For a store that was restored or replaced, with no server running: the index fills itself again."""
+    async with _opened(config) as index:
+        await index.write(reset)
 
 
 async def coverage(config: Config) -> Coverage:

@@ -1,0 +1,1 @@
+"""Measurements of search: `quality` for recall, `speed` for latency and the cost of indexing."""
