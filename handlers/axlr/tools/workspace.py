@@ -87,7 +87,12 @@ class Workspace:
 
     def _follow(self, path: str) -> str:
         try:
-            return os.path.relpath(os.path.realpath(PurePosixPath(self.root, path)), self.root)
+            real = os.path.realpath(PurePosixPath(self.root, path))
+            # At a link that loops, realpath gives up and returns the rest of the path unresolved.
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if os.path.realpath(real, strict=True) != real:
+                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+            return os.path.relpath(real, self.root)
         except ValueError:
             raise RefusedError("invalid_arguments", "a path cannot hold NUL or broken Unicode") from None
         except RecursionError:

@@ -2,18 +2,16 @@
 
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from difflib import SequenceMatcher
+from typing import Any
 
 from axlr.tools.files.text import shared_length
 
 MAX_DIFF_CHARACTERS = 256 * 1024
 
-_CONTEXT_LINES = 3
-# Matching takes quadratic time. Past this many pairs of lines, the changed stretch is shown as replaced whole.
+# Past this many pairs of lines, the changed stretch is shown as replaced whole.
 _MAX_LINE_PAIRS = 4_000_000
-
-_Change = tuple[str, int, int, int, int]
 
 
 def shown_name(name: str) -> str:
@@ -31,29 +29,35 @@ def unified_diff(name: str, before: str | None, after: str) -> str:
     return diff
 
 
+class _Matcher(SequenceMatcher[str]):
+    """Matches only the stretch between what both sides start and end with, since matching takes quadratic time."""
+
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        self._head = head = shared_length(old, new)
+        self._tail = tail = shared_length(reversed(old[head:]), reversed(new[head:]))
+        old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+        self._ends = head + len(old), head + len(new)
+        too_long = len(old) * len(new) > _MAX_LINE_PAIRS
+        super().__init__(None, old, [""] * len(new) if too_long else new)  # No line is empty, so none will match.
+
+    def get_opcodes(self) -> list[Any]:
+        head, tail, (old_end, new_end) = self._head, self._tail, self._ends
+        middle = [(kind, *(head + index for index in indexes)) for kind, *indexes in super().get_opcodes()]
+        return [("equal", 0, head, 0, head), *middle, ("equal", old_end, old_end + tail, new_end, new_end + tail)]
+
+
 def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    skipped = max(shared_length(old, new) - _CONTEXT_LINES, 0)
-    old, new = old[skipped:], new[skipped:]
-    head = shared_length(old, new)
-    surplus = max(shared_length(reversed(old[head:]), reversed(new[head:])) - _CONTEXT_LINES, 0)
-    old, new = old[: len(old) - surplus], new[: len(new) - surplus]
-    for changes in _groups(old, new):
+    for changes in _Matcher(old, new).get_grouped_opcodes() if old != new else ():
         first, last = changes[0], changes[-1]
-        yield f"@@ -{_span(skipped, first[1], last[2])} +{_span(skipped, first[3], last[4])} @@\n"
+        yield f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@\n"
         for kind, old_start, old_end, new_start, new_end in changes:
             yield from _marked(" " if kind == "equal" else "-", old[old_start:old_end])
             if kind != "equal":
                 yield from _marked("+", new[new_start:new_end])
 
 
-def _groups(old: list[str], new: list[str]) -> Sequence[Sequence[_Change]]:
-    if len(old) * len(new) > _MAX_LINE_PAIRS:
-        return [[("replace", 0, len(old), 0, len(new))]]
-    return list(SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES))
-
-
-def _span(skipped: int, start: int, end: int) -> str:
-    first = skipped + start + (end > start)
+def _span(start: int, end: int) -> str:
+    first = start + (end > start)
     return str(first) if end - start == 1 else f"{first},{end - start}"
 
 
