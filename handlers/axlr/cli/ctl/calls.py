@@ -1,4 +1,4 @@
-"""Tools, calls and decisions. CALL is an id or its first characters."""
+"""Tools, calls and decisions. CALL is an id or its last characters."""
 
 from itertools import islice
 from typing import TYPE_CHECKING, Any

@@ -54,7 +54,7 @@ def chat(ctl: Ctl, context: click.Context, session: str | None, model: str | Non
         except (RefusedError, click.ClickException) as refusal:
             ctl.note(str(refusal), fg="red")
     if watcher.session_id:
-        ctl.note(f"To continue: axlrctl chat --session {watcher.session_id[: lookup.SHORT_ID]}", dim=True)
+        ctl.note(f"To continue: axlrctl chat --session {lookup.short(watcher.session_id)}", dim=True)
 
 
 def _read(ctl: Ctl) -> str | None:

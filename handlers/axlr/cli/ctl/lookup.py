@@ -13,13 +13,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-SHORT_ID = 8
 PAGE = 1000
 _ATTEMPTS = 5
 
 
+def short(identifier: str) -> str:
+    """An id starts with its time, so it is the end that tells ids apart."""
+    return identifier[-8:]
+
+
 def session_id(client: "Client", typed: str) -> str:
-    """An id, its first characters, or `last` for the caller's own latest session."""
+    """An id, its last characters, or `last` for the caller's own latest session."""
     if typed != "last":
         return _complete(typed, "session", lambda: (session.id for session in client.iter_sessions(limit=PAGE)))
     me = client.get_info().principal_id
@@ -33,7 +37,7 @@ def call_id(client: "Client", typed: str) -> str:
 
     def candidates() -> Iterable[str]:
         pending = [call.call_id for call in client.iter_tool_calls(status="pending_approval", limit=PAGE)]
-        if any(each.startswith(typed.lower()) for each in pending):
+        if any(each.endswith(typed.lower()) for each in pending):
             return pending
         return (call.call_id for call in client.iter_tool_calls(limit=PAGE))
 
@@ -52,11 +56,11 @@ def at_revision(client: "Client", session: str, command: Callable[[int], T]) -> 
 
 
 def _complete(typed: str, kind: str, candidates: Callable[[], Iterable[str]]) -> str:
-    start = typed.lower()
-    if not re.fullmatch("[0-9a-f]{4,32}", start):
-        raise click.ClickException(f"{typed!r} is not a {kind}'s id, or 4 or more of its first characters")
-    found = [start] if len(start) == 32 else [each for each in candidates() if each.startswith(start)]
+    end = typed.lower()
+    if not re.fullmatch("[0-9a-f]{4,32}", end):
+        raise click.ClickException(f"{typed!r} is not a {kind}'s id, or 4 or more of its last characters")
+    found = [end] if len(end) == 32 else [each for each in candidates() if each.endswith(end)]
     if len(found) != 1:
         many = "more than one" if found else "no"
-        raise click.ClickException(f"{many} {kind} has an id that starts with {start}; see `axlrctl {kind}s`")
+        raise click.ClickException(f"{many} {kind} has an id that ends with {end}; see `axlrctl {kind}s`")
     return found[0]

@@ -39,7 +39,8 @@ def query(ctl: Ctl, words: tuple[str, ...], limit: int) -> None:
         ctl.print_json(found)
         return
     for hit in found.hits:
-        place = f"{views.listed_id(hit.session_id)} #{hit.message_seq}  {views.local_time(hit.time)}"
+        message = f" #{hit.message_seq}" if hit.message_seq else ""
+        place = f"{views.listed_id(hit.session_id)}{message}  {views.local_time(hit.time)}"
         ctl.say(f"{place}  {' '.join((hit.title or '').split())}".rstrip(), bold=True)
         ctl.say(f"  {' '.join(hit.excerpt.split())}")
     if not found.hits:
@@ -130,3 +131,5 @@ def _report(ctl: Ctl, state: "WorkspaceIndex") -> None:
         raise click.ClickException(
             f"indexing failed: {run.error if run and run.error else 'see the log of the server'}"
         )
+    if run and run.error:
+        ctl.note(f"Warning: {run.error}", fg="yellow")

@@ -72,7 +72,7 @@ def unload(ctl: Ctl) -> None:
     help="Whether it is told of your recent sessions.",
 )
 @pass_ctl
-def profile(ctl: Ctl, **options: Any) -> None:
+def profile(ctl: Ctl, /, **options: Any) -> None:
     """Show or change what your sessions tell the model about you. An empty value removes one.
 
     \b

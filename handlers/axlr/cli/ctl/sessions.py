@@ -1,4 +1,4 @@
-"""Listing, reading and changing sessions. SESSION is an id, its first characters, or `last`."""
+"""Listing, reading and changing sessions. SESSION is an id, its last characters, or `last`."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -135,7 +135,7 @@ def delete(ctl: Ctl, sessions: tuple[str, ...], yes: bool) -> None:
     """
     ids = list(dict.fromkeys(lookup.session_id(ctl.client, typed) for typed in sessions))
     if ctl.interactive and not yes:
-        click.confirm(f"Delete {', '.join(each[: lookup.SHORT_ID] for each in ids)} for good?", abort=True, err=True)
+        click.confirm(f"Delete {', '.join(lookup.short(each) for each in ids)} for good?", abort=True, err=True)
     for each in ids:
         ctl.client.delete_session(each)
         ctl.note(f"Deleted {each}.")

@@ -51,9 +51,9 @@ COMMANDS: Table = {
 SEARCH_COMMANDS: Table = {
     "Commands": {
         "query": ("search:query", "Search your sessions. This is the default."),
-        "backfill": ("embeddings:backfill", "Embed what has no vector yet."),
-        "coverage": ("embeddings:coverage", "Show how much of the text has vectors."),
+        "backfill": ("embeddings:backfill", "Enqueue whatever is not indexed or has no vector."),
+        "coverage": ("embeddings:coverage", "Show how much of the text is indexed and has vectors."),
         "retry-failed": ("embeddings:retry_failed", "Try again the text whose embedding failed."),
-        "prune": ("embeddings:prune", "Remove the vectors of models that are no longer used."),
+        "prune": ("embeddings:prune", "Delete the vectors of models that are no longer configured."),
     },
 }

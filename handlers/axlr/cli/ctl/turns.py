@@ -53,7 +53,7 @@ def run(ctl: Ctl, prompt: tuple[str, ...], session: str | None, model: str | Non
     watcher.session_id = lookup.session_id(ctl.client, session) if session is not None else None
     status = watcher.run(text, model)
     if watcher.session_id and status not in (Exit.WAITING, Exit.CANCELLED):
-        ctl.note(f"To continue: axlrctl run --session {watcher.session_id[: lookup.SHORT_ID]} PROMPT", dim=True)
+        ctl.note(f"To continue: axlrctl run --session {lookup.short(watcher.session_id)} PROMPT", dim=True)
     return status
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from axlr.cli.ctl.harmless import harmless, harmless_json, one_line
-from axlr.cli.ctl.lookup import SHORT_ID
+from axlr.cli.ctl.lookup import short
 
 if TYPE_CHECKING:
     from axlr_contract.models import Call, Result, Usage
@@ -19,8 +19,8 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 def call_in_full(call: "Call") -> str:
     """Nothing is cut. Each line that comes from the call starts with a margin, so none can pass for our own."""
-    origin = f"session {call.session_id[:SHORT_ID]}" if call.session_id else "direct"
-    about = one_line(f"call {call.call_id[:SHORT_ID]}, {origin}, owner {call.owner}")
+    origin = f"session {short(call.session_id)}" if call.session_id else "direct"
+    about = one_line(f"call {short(call.call_id)}, {origin}, owner {call.owner}")
     lines = [f"{click.style(one_line(call.tool), bold=True)}  {click.style(about, dim=True)}"]
     if call.identity and call.identity.kind == "plugin":
         lines.append(f"  tool {harmless_json(call.identity.tool_name)} of {harmless_json(call.identity.plugin_id)}")
@@ -57,7 +57,7 @@ def usage(spent: "Usage") -> str:
 
 def listed_id(identifier: str) -> str:
     """Short for a person, who can give it to any command as it is, and whole in a pipe."""
-    return identifier[:SHORT_ID] if sys.stdout.isatty() else identifier
+    return short(identifier) if sys.stdout.isatty() else identifier
 
 
 def local_time(time: str) -> str:

@@ -10,7 +10,7 @@ import click
 from axlr.cli.ctl import views
 from axlr.cli.ctl.context import Ctl, Exit
 from axlr.cli.ctl.harmless import prose
-from axlr.cli.ctl.lookup import SHORT_ID, at_revision
+from axlr.cli.ctl.lookup import at_revision, short
 from axlr.client.errors import RefusedError
 from axlr.client.turns import Turn, Verdict
 from axlr_contract import models
@@ -96,7 +96,7 @@ class Watcher:
         if turn.reason:
             self._notice(_INTERRUPTIONS.get(turn.reason, turn.reason), fg="yellow")
         if turn.pending:
-            call, session = turn.pending[0].call_id[:SHORT_ID], turn.session_id[:SHORT_ID]
+            call, session = short(turn.pending[0].call_id), short(turn.session_id)
             self._notice(f"The turn waits for a decision: axlrctl approve {call}, or axlrctl resume {session}")
         if turn.reason:
             return Exit.UNCERTAIN if turn.reason == "uncertain" else Exit.INTERRUPTED
@@ -109,7 +109,7 @@ class Watcher:
         click.echo(views.call_in_full(call), err=True)
         if not self._decides:
             if self._waits:
-                self._notice(f"Waiting for an approver: axlrctl approve {call.call_id[:SHORT_ID]}", dim=True)
+                self._notice(f"Waiting for an approver: axlrctl approve {short(call.call_id)}", dim=True)
             return None
         return True if self._yes and not call.warning else ask(self._ctl)
 
