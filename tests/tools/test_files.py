@@ -257,6 +257,14 @@ async def test_an_edit_that_is_not_certain_changes_nothing(rig):
     assert (rig.workspace / "a").read_text() == "aaa b"
 
 
+@pytest.mark.parametrize("text", ["a b \nc", "a b\rc", "a\u00a0b\nc"])
+async def test_an_edit_that_misses_by_white_space_says_so(shared, text):
+    (shared.workspace / "a").write_bytes(text.encode())
+    error = (await shared.run("local_edit", path="a", old_text="a b\nc", new_text="x")).result.error
+    assert error.code == "conflict"
+    assert "other white space or line ends" in error.message
+
+
 async def test_a_file_of_up_to_one_mebibyte_can_be_edited(rig):
     (rig.workspace / "a").write_text("x" + "\n" * (MIB - 1))
     await rig.output("local_edit", path="a", old_text="x", new_text="yz")

@@ -138,7 +138,9 @@ def test_fields_are_worked_out_only_for_a_clause():
     assert (rules({tool.name: {"allow": True}}).judge_call(tool, {"a": "raw"}), asked) == ("allow", [])
     assert rules({tool.name: {"allow": on("a", literal="seen")}}).judge_call(tool, {"a": "raw"}) == "allow"
     assert rules({tool.name: {"reject": on("a", literal="seen")}}).judge_call(tool, {"a": "raw"}) == "reject"
-    assert asked == [{"a": "raw"}] * 2
+    mixed = rules({"mcp__s__*": {"allow": True}, tool.name: {"reject": on("a", literal="seen")}})
+    assert mixed.judge_call(tool, {"a": "raw"}) == "reject"
+    assert asked == [{"a": "raw"}] * 3
 
 
 @pytest.mark.parametrize(("one", "other"), [("mcp__s__*", "mcp__s__t"), ("mcp__s__t", "mcp__s__*")])

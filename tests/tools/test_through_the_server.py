@@ -49,7 +49,8 @@ def test_rules_are_the_same_for_a_models_call_and_a_direct_call(gated, model, pa
 
 def test_a_command_cannot_read_the_servers_keys_state_or_environment_or_signal_it(gated):
     pid = gated.process.pid
-    secrets = [gated.tls / "server.key", gated.config_file, *gated.state_dir.iterdir(), f"/proc/{pid}/environ"]
+    secrets = [gated.tls / "server.key", gated.config_file, gated.state_dir / "probe", f"/proc/{pid}/environ"]
+    (gated.state_dir / "probe").write_text("state")
     script = f"cat {' '.join(map(str, secrets))}; ls {gated.state_dir}; printenv SERVER_ONLY"
     output = gated.api().run_tool("local_exec", shell(script))["result"]["output"]
     assert (output["stdout"], output["stderr"].count("Permission denied")) == ("", len(secrets) + 1)

@@ -44,7 +44,9 @@ def replace_once(text: str, old: str, new: str) -> str:
     plain, old, new = (part.replace("\r\n", "\n") for part in (text, old, new))
     found = plain.find(old)
     if found < 0:
-        raise RefusedError("conflict", "old_text does not occur in it; read it again and copy the text exactly")
+        nearly = old.strip() and "".join(old.split()) in "".join(plain.split())
+        cause = "occurs only with other white space or line ends" if nearly else "does not occur in it"
+        raise RefusedError("conflict", f"old_text {cause}; read it again and copy the text exactly")
     if plain.find(old, found + 1) >= 0:
         raise RefusedError("conflict", "old_text occurs more than once; include more of the text around it")
     head = shared_length(old, new)
