@@ -94,7 +94,7 @@ def _signature(spec: Spec, name: str, fields: Json) -> tuple[str, str]:
         if field in required:
             parameters[field] = f"{field}: {kind}"
         elif kind.endswith("| None"):
-            parameters[field] = f"{field}: {kind} | Omit = Omit.OMIT"
+            parameters[field] = f"{field}: {kind.removesuffix('None')}Omit | None = Omit.OMIT"
         else:
             parameters[field] = f"{field}: {kind} | None = None"
             optional.append(f"{field!r}: {field}")

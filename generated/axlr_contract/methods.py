@@ -281,11 +281,11 @@ class Methods(ABC):
         session_id: str,
         *,
         expected_revision: int,
-        title: str | None | Omit = Omit.OMIT,
+        title: str | Omit | None = Omit.OMIT,
         pinned: bool | None = None,
         model: str | None = None,
-        reasoning_effort: str | None | Omit = Omit.OMIT,
-        budget: models.Budget | None | Omit = Omit.OMIT,
+        reasoning_effort: str | Omit | None = Omit.OMIT,
+        budget: models.Budget | Omit | None = Omit.OMIT,
         idempotency_key: str | None = None,
     ) -> models.SessionSummary:
         """Change a session's title, pin, model, reasoning effort or budget. Fields that are left out stay as they are."""
@@ -449,9 +449,9 @@ class Methods(ABC):
     def update_profile(
         self,
         *,
-        preferred_name: str | None | Omit = Omit.OMIT,
-        about: str | None | Omit = Omit.OMIT,
-        response_preferences: str | None | Omit = Omit.OMIT,
+        preferred_name: str | Omit | None = Omit.OMIT,
+        about: str | Omit | None = Omit.OMIT,
+        response_preferences: str | Omit | None = Omit.OMIT,
         share_recent_sessions: bool | None = None,
         idempotency_key: str | None = None,
     ) -> models.Profile:
@@ -505,24 +505,26 @@ class Methods(ABC):
             ),
         )
 
-    def list_audit(self, *, limit: int | None = None, cursor: str | None = None) -> models.AuditList:
+    def list_audit(
+        self, *, limit: int | None = None, cursor: str | None = None, call_id: str | None = None
+    ) -> models.AuditList:
         """List the audit records, oldest first."""
         return self._invoke(
             "ListAudit",
             models.AuditList,
             _given(
-                {"limit": limit, "cursor": cursor},
+                {"limit": limit, "cursor": cursor, "call_id": call_id},
             ),
         )
 
-    def iter_audit(self, *, limit: int | None = None) -> Iterator[models.AuditRecord]:
+    def iter_audit(self, *, limit: int | None = None, call_id: str | None = None) -> Iterator[models.AuditRecord]:
         """Every item of `list_audit`, fetched `limit` at a time as they are needed."""
         return self._items(
             "ListAudit",
             "records",
             models.AuditRecord,
             _given(
-                {"limit": limit},
+                {"limit": limit, "call_id": call_id},
             ),
         )
 
@@ -786,11 +788,11 @@ class AsyncMethods(ABC):
         session_id: str,
         *,
         expected_revision: int,
-        title: str | None | Omit = Omit.OMIT,
+        title: str | Omit | None = Omit.OMIT,
         pinned: bool | None = None,
         model: str | None = None,
-        reasoning_effort: str | None | Omit = Omit.OMIT,
-        budget: models.Budget | None | Omit = Omit.OMIT,
+        reasoning_effort: str | Omit | None = Omit.OMIT,
+        budget: models.Budget | Omit | None = Omit.OMIT,
         idempotency_key: str | None = None,
     ) -> models.SessionSummary:
         """Change a session's title, pin, model, reasoning effort or budget. Fields that are left out stay as they are."""
@@ -954,9 +956,9 @@ class AsyncMethods(ABC):
     async def update_profile(
         self,
         *,
-        preferred_name: str | None | Omit = Omit.OMIT,
-        about: str | None | Omit = Omit.OMIT,
-        response_preferences: str | None | Omit = Omit.OMIT,
+        preferred_name: str | Omit | None = Omit.OMIT,
+        about: str | Omit | None = Omit.OMIT,
+        response_preferences: str | Omit | None = Omit.OMIT,
         share_recent_sessions: bool | None = None,
         idempotency_key: str | None = None,
     ) -> models.Profile:
@@ -1014,23 +1016,25 @@ class AsyncMethods(ABC):
             ),
         )
 
-    async def list_audit(self, *, limit: int | None = None, cursor: str | None = None) -> models.AuditList:
+    async def list_audit(
+        self, *, limit: int | None = None, cursor: str | None = None, call_id: str | None = None
+    ) -> models.AuditList:
         """List the audit records, oldest first."""
         return await self._invoke(
             "ListAudit",
             models.AuditList,
             _given(
-                {"limit": limit, "cursor": cursor},
+                {"limit": limit, "cursor": cursor, "call_id": call_id},
             ),
         )
 
-    def iter_audit(self, *, limit: int | None = None) -> AsyncIterator[models.AuditRecord]:
+    def iter_audit(self, *, limit: int | None = None, call_id: str | None = None) -> AsyncIterator[models.AuditRecord]:
         """Every item of `list_audit`, fetched `limit` at a time as they are needed."""
         return self._items(
             "ListAudit",
             "records",
             models.AuditRecord,
             _given(
-                {"limit": limit},
+                {"limit": limit, "call_id": call_id},
             ),
         )

@@ -1,5 +1,6 @@
 """The command `axlrctl`. A command's module is imported only when that command runs: see `table.py`."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -36,6 +37,8 @@ def axlrctl() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     ctl = Ctl()
     try:
         status = axlrctl.main(argv, "axlrctl", obj=ctl, standalone_mode=False)

@@ -10,6 +10,7 @@ from typing import TypeVar
 import click
 
 from axlr.cli.ctl.context import Ctl, pass_ctl
+from axlr.client.connection import Profiles
 from axlr.config.dev_home import dev_home
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -80,7 +81,8 @@ def add(
         days=days,
     )
     files = ["--ca", str(ca.absolute()), "--cert", str(issued.cert_file), "--key", str(issued.key_file)]
-    if issued.cert_file.parent == dev_home().identities_dir:
+    profile = Profiles.load().all().get(name)
+    if profile and profile.cert_file == str(issued.cert_file):
         use = f"axlrctl --profile {name} info"
     else:
         use = f"axlrctl connection add {name} --url https://HOST:PORT {shlex.join(files)}"

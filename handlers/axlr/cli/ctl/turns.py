@@ -25,11 +25,11 @@ def choosing(command: F) -> F:
 
 
 @click.command()
-@click.argument("prompt", nargs=-1, required=True)
+@click.argument("prompt")  # One argument: among unquoted words, a -y would be taken for --yes.
 @choosing
 @deciding
 @pass_ctl
-def run(ctl: Ctl, prompt: tuple[str, ...], session: str | None, model: str | None, yes: bool, wait: bool) -> Exit:
+def run(ctl: Ctl, prompt: str, session: str | None, model: str | None, yes: bool, wait: bool) -> Exit:
     """Run one turn. The answer streams to stdout; each call is shown on stderr, and you are asked about it.
 
     A PROMPT of - is read from stdin. Ctrl-C cancels the turn.
@@ -48,7 +48,7 @@ def run(ctl: Ctl, prompt: tuple[str, ...], session: str | None, model: str | Non
     """
     from axlr.cli.ctl.watcher import Watcher
 
-    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if prompt == ("-",) else " ".join(prompt)
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if prompt == "-" else prompt
     watcher = Watcher(ctl, yes=yes, wait=wait)
     watcher.session_id = lookup.session_id(ctl.client, session) if session is not None else None
     status = watcher.run(text, model)

@@ -1,0 +1,119 @@
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.clients import AXLRCTL, private_home, variables
+from tests.support.effects import Charge
+from tests.support.model import Call, Gate, HttpError, Reply
+from tests.support.waiting import PATIENCE
+
+TRICKS = "\x1b[2J\x1b]0;title\x07\r\x08\x9b\u202e\u2066\u200b\U000e0041\u3164\u2028"
+
+
+def test_the_answer_alone_goes_to_stdout(ctl, model, server):
+    charge = Charge(server)
+    ran = ctl("run", "--model", model.script(charge.call, "all done").name, "go", stdin="what?\nY\n")
+    assert (ran.status, ran.out, charge.runs) == (0, "all done\n", 1)
+    assert charge.file.name in ran.err
+    assert ran.err.count("Approve?") == 2
+
+
+def test_a_denial_carries_its_reason_to_the_model(ctl, model, server):
+    script = model.script((charge := Charge(server)).call)
+    assert ctl("run", "-m", script.name, "go", stdin="n not today\n").status == 0
+    assert charge.runs == 0
+    assert "not today" in str(script.requests[-1].results)
+
+
+def test_with_nobody_to_ask_the_call_waits_and_can_be_resumed(ctl, model, server):
+    ran = ctl("--json", "run", "-m", model.script((charge := Charge(server)).call).name, "go")
+    assert (ran.status, ran.json["status"], charge.runs) == (3, "approval", 0)
+    resumed = ctl("resume", ran.json["session_id"][-8:], "--yes")
+    assert (resumed.status, resumed.out, charge.runs) == (0, "ok\n", 1)
+
+
+def test_one_who_cannot_approve_is_not_asked(ctl, model, server):
+    name = model.script(Charge(server).call).name
+    ran = ctl("run", "-m", name, "go", who="client", stdin="y\n")
+    assert (ran.status, "Approve?" in ran.err) == (3, False)
+    assert "needs the role approver" in ctl("run", "-m", name, "--yes", "go", who="client").err
+
+
+def test_a_session_is_continued_with_a_prompt_from_stdin(ctl, model):
+    script = model.script("one", "two")
+    first = ctl("run", "-m", script.name, "--json", "go", who="client").json
+    second = ctl("run", "--session", "last", "--json", "-", who="client", stdin="\ufeffpiped").json
+    assert (second["session_id"], second["answer"]) == (first["session_id"], "two")
+    assert ctl("show", "--tail", 2, "--json", who="client").json["messages"][0]["content"] == "piped"
+
+
+def test_the_exit_status_tells_a_failure_from_an_interruption(ctl, model):
+    failed = ctl("run", "-m", model.script(HttpError(400, "no such luck")).name, "go")
+    assert (failed.status, "no such luck" in failed.err) == (5, True)
+    session = ctl("run", "-m", model.script().name, "go", "--json").json["session_id"]
+    assert ctl("set", session, "--max-tokens", 1).status == 0
+    spent = ctl("run", "-s", session, "go")
+    assert (spent.status, "budget is spent" in spent.err) == (4, True)
+
+
+def test_escapes_and_invisible_characters_are_spelled_out_everywhere(ctl, model):
+    write = Call("local_write", {"path": "tricky", "content": f"a\n{TRICKS}", "mode": "create"})
+    script = model.script(Reply(f"say{TRICKS}", calls=[write, Call("local_read", {TRICKS: TRICKS})]))
+    ran = ctl("run", "-m", script.name, "go")
+    session = ctl("show", "last", "--json").json
+    call = session["pending"][0]
+    assert call["arguments"]["content"] == f"a\n{TRICKS}"
+    others = [ctl(*words) for words in (["show", "--full"], ["show", "--json"], ["calls"], ["calls", call["call_id"]])]
+    for each in (ran, *others):
+        assert (each.out + each.err).replace("\n", "").isprintable()
+        assert "\u3164" not in each.out + each.err
+    assert r"say\x1b[2J" in ran.out
+    assert r"+\x1b[2J\x1b]0;title\x07\r\x08\x9b\u202e" in ran.err
+
+
+@pytest.mark.parametrize("text", ["⚠\ufe0f 10\u202fkm", "👩\u200d💻 ❤\ufe0f\u200d🔥", "می\u200cشوم"])
+def test_ordinary_typography_in_an_answer_is_left_alone(ctl, model, text):
+    assert ctl("run", "-m", model.script(text).name, "go").out == f"{text}\n"
+
+
+def test_a_chat_keeps_its_session_until_told_otherwise(ctl, model, server):
+    script = model.script("one", (charge := Charge(server)).call, "two", "three")
+    ran = ctl("chat", "-m", script.name, stdin="/pack\nhi\nrun \\\nit\ny\n/clear\n/nonsense\n/new\n//etc\n")
+    assert (ran.status, charge.runs) == (0, 1)
+    assert [line for line in ran.out.split() if line in ("one", "two", "three")] == ["one", "two", "three"]
+    assert "no session yet" in ran.err
+    assert [message["content"] for message in ctl("show", "--json").json["messages"]] == ["/etc", "three"]
+
+
+def test_ctrl_c_cancels_the_turn(server, model, tmp_path):
+    gate = Gate()
+    command = [AXLRCTL, "run", "-m", model.script(Reply(["so far\n", gate])).name, "go"]
+    environment = private_home(tmp_path) | variables(server)
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # A test runner in the background has SIGINT ignored, and its children would inherit that.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
+        signal.signal(signal.SIGINT, previous)
+        assert process.stdout.readline() == "so far\n"
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=PATIENCE)[1].strip() == "The turn was cancelled."
+    assert process.returncode == 130
+    assert gate.abandoned.wait(PATIENCE)
+
+
+def test_a_call_with_a_warning_is_never_approved_unasked(ctl, deploy, model):
+    server = deploy()
+    lost, later = Charge(server, held=True), Charge(server)
+    paused = ctl("run", "--json", "-m", model.script([lost.call, later.call]).name, "go", on=server).json
+    assert ctl("approve", paused["pending"][0]["call_id"], on=server).status == 0
+    lost.wait_until_started()
+    server.restart()
+    assert server.api().events(paused["session_id"])[-1]["payload"]["reason"] == "uncertain"
+    call = paused["pending"][1]["call_id"]
+    for words in (["resume", "--yes"], ["approve", call]):
+        ran = ctl(*words, on=server)
+        assert (ran.status, later.runs) == (3, 0)
+        assert "Warning: An earlier call of this step has an uncertain result." in ran.err
+    assert (ctl("approve", call, "--yes", "--wait", on=server).status, later.runs) == (0, 1)
+    assert len(ctl("calls", "--uncertain", "--json", on=server).json["calls"]) == 1
