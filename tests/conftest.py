@@ -84,8 +84,9 @@ def new_chat(api, model):
 
 
 def _deployments(tmp_path_factory, model):
-    def deploy(*, start=True, **settings):
-        deployment = stack.enter_context(Deployment(tmp_path_factory.mktemp("private"), model.base_url, **settings))
+    def deploy(*, start=True, forked=True, **settings):
+        root = tmp_path_factory.mktemp("private")
+        deployment = stack.enter_context(Deployment(root, model.base_url, forked=forked, **settings))
         deploy.made.append(deployment)
         return deployment.start() if start else deployment
 
@@ -96,7 +97,7 @@ def _deployments(tmp_path_factory, model):
 
 @pytest.fixture
 def deploy(tmp_path_factory, model):
-    """`deploy(**settings)` starts a server of this test's own. A start costs about a second."""
+    """`deploy(**settings)` starts a server of this test's own. With `forked=False` it is the installed program."""
     yield from _deployments(tmp_path_factory, model)
 
 

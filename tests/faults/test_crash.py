@@ -1,6 +1,6 @@
 """What each state becomes after `kill -9`.
 
-A start costs a second, so one server is killed with a session in every state. Each scenario is a generator: it sets
+One server is killed with a session in every state. Each scenario is a generator: it sets
 its state up, yields for the crash, and checks what the restarted server made of it.
 """
 
@@ -204,7 +204,7 @@ SCENARIOS = (
 
 @pytest.fixture(scope="module")
 def crashed(deploy_for_module, model):
-    """The server, and each scenario paused at its crash. The second restart may land in the first one's recovery."""
+    """Each scenario, paused at its crash. The second restart may land in the first one's recovery."""
     server = deploy_for_module(tools=ALLOW_MARKED)
     paused = {scenario: scenario(server, server.api(), model) for scenario in SCENARIOS}
     for steps in paused.values():
@@ -214,7 +214,6 @@ def crashed(deploy_for_module, model):
     return paused
 
 
-@pytest.mark.xdist_group("crashed")
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_after_a_crash(crashed, scenario):
     next(crashed[scenario], None)

@@ -2,12 +2,12 @@
 
 import itertools
 import signal
-import sys
-from pathlib import Path
+from functools import partial
 
 import httpx2
 import pytest
 
+from tests.faults.commit_crash import crash_when_ordered
 from tests.support.api import new_key
 from tests.support.chat import Chat
 from tests.support.effects import Charge
@@ -18,7 +18,7 @@ from tests.support.waiting import PATIENCE
 class Crasher:
     def __init__(self, server):
         self.server, self.order = server, server.root / "crash-order"
-        server.command = [sys.executable, str(Path(__file__).with_name("crashing_server.py")), str(self.order)]
+        server.prepare = partial(crash_when_ordered, self.order)
         server.start()
 
     def arm(self, moment, commit):

@@ -24,7 +24,7 @@ def send_long_poll(server, session_id):
 
 
 def test_a_stop_ends_streams_lets_a_running_call_finish_and_loses_nothing(deploy, model):
-    server = deploy()
+    server = deploy(forked=False)
     api, gate, charge, direct = server.api(), Gate(), Charge(server, held=True), Charge(server, held=True)
     idle, calling = Chat(api, model), Chat(api, model, charge.call)
     streaming = Chat(api, model, Reply(["void", gate]), "whole")

@@ -53,8 +53,8 @@ class Api:
     `request` returns the response as it is. Every other method returns the JSON body, or raises `Refused`.
     """
 
-    def __init__(self, deployment, principal):
-        self.deployment, self.principal = deployment, principal
+    def __init__(self, deployment, principal, *, check=check_exchange):
+        self.deployment, self.principal, self._check = deployment, principal, check
         self.http = httpx2.Client(
             verify=deployment.ssl_context(principal),
             timeout=PATIENCE,
@@ -71,7 +71,7 @@ class Api:
     def request(self, method, path, json=None, *, key=None, headers=None, **options):
         """`options` go to httpx, as `params=` and `content=` do."""
         response = self.http.send(self._build(method, path, json, key, headers, **options))
-        check_exchange(response)
+        self._check(response)
         return response
 
     def get(self, path, **params):
@@ -101,7 +101,7 @@ class Api:
         try:
             if response.is_error:
                 response.read()
-            check_exchange(response)
+            self._check(response)
             if response.is_error:
                 _body(response)
             yield _events_in(response)

@@ -12,6 +12,7 @@ from pathlib import Path
 from tests.support.api import Api
 from tests.support.certificates import issue_certificates
 from tests.support.database import fresh_database
+from tests.support.forked import ForkedServer
 from tests.support.waiting import PATIENCE, eventually
 
 AXLR_SERVE = str(Path(sys.executable).with_name("axlr-serve"))
@@ -31,9 +32,10 @@ class Deployment:
 
     Settings replace top-level keys of `config`, and None removes one. The file is written at each start.
     With `model_url`, the model name `fake` goes there; `demo` is always offered.
+    A `forked` server starts much sooner. Setting `command` or `environment` runs the program all the same.
     """
 
-    def __init__(self, root, model_url=None, *, roles=ROLES, **settings):
+    def __init__(self, root, model_url=None, *, roles=ROLES, forked=False, **settings):
         self.root = Path(root)
         self.tls, self.workspace, self.state_dir = self.root / "tls", self.root / "workspace", self.root / "state"
         self.config_file, self.log_file = self.root / "axlr.json", self.root / "axlr.log"
@@ -42,6 +44,9 @@ class Deployment:
 
         self.command = [AXLR_SERVE]
         self.environment = {}
+        self.forked = forked
+        self.prepare = None
+        """Called in a forked server's process before it starts."""
         self.process = self.address = self.probe_address = self.grpc_address = None
         self._clients = {}
         self._cleanup = ExitStack()
@@ -85,9 +90,14 @@ class Deployment:
         """Start the process without waiting for it."""
         assert not self.running
         self.configure()
+        self.log_file.touch()
+        arguments = [f"--config={self.config_file}", *arguments]
+        if self.forked and self.command == [AXLR_SERVE] and not self.environment:
+            self.process = ForkedServer(arguments, self.log_file, self.prepare)
+            return
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self.command, f"--config={self.config_file}", *arguments],
+                [*self.command, *arguments],
                 env=os.environ | self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -105,7 +115,7 @@ class Deployment:
             assert record or running, f"axlr-serve exited with {self.process.returncode}:\n{self.log_text(offset)}"
             return record
 
-        record = eventually(listening)
+        record = eventually(listening, longest_pause=0.01)
         self.address, self.probe_address, self.grpc_address = (record.get(key) for key in ("api", "probe", "grpc"))
         return self
 

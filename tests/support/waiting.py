@@ -8,7 +8,7 @@ PATIENCE = 60
 """Seconds before a wait fails. Only a broken product or a starved machine gets near it."""
 
 
-def eventually(probe, timeout=PATIENCE):
+def eventually(probe, timeout=PATIENCE, *, longest_pause=0.1):
     """Call `probe` until it returns something true, and return that."""
     deadline, pause = time.monotonic() + timeout, 0.005
     while not (value := probe()):
@@ -16,7 +16,7 @@ def eventually(probe, timeout=PATIENCE):
             where = getattr(probe, "__code__", probe)
             raise AssertionError(f"{where} still gave {value!r} after {timeout} s")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.1)
+        pause = min(pause * 1.5, longest_pause)
     return value
 
 

@@ -1,0 +1,109 @@
+"""Arguments for each verb, on state that is made anew for each request and is not timed."""
+
+from contextlib import contextmanager
+
+from axlr_contract.verbs import VERBS
+from tests.support.api import new_key
+from tests.support.waiting import eventually
+
+SMALL = "hello"
+LARGE = ("lorem ipsum " * 2**19)[: 4 * 2**20 - 4096]
+"""With the rest of its request, just within the 4 MiB limit."""
+WITH_LARGE_BODY = frozenset(
+    {"StartTurn", "Prompt", "GetSession", "ForkSession", "DeleteSession"}
+    | {"CreateToolCall", "GetToolCall", "DecideToolCall", "CallPlugin"}
+)
+"""These send, return or work on the text."""
+
+
+class Cases:
+    """A method for each verb that needs arguments. A verb without one is sent `{}`."""
+
+    def __init__(self, clients, text):
+        self.clients, self.text = clients, text
+
+    @contextmanager
+    def arguments(self, name):
+        """Afterwards, waits for whatever the verb set going, so that it does not slow the next one."""
+        verb = VERBS[name]
+        arguments = getattr(self, verb.function, dict)()
+        yield arguments | ({"idempotency_key": new_key()} if verb.idempotency == "required" else {})
+        if "session_id" in arguments and name != "DeleteSession":
+            self.clients.rest("StreamEvents", {"session_id": arguments["session_id"]})
+        if name in ("IndexWorkspace", "UpdateWorkspaceIndex"):
+            eventually(lambda: self._do("GetWorkspaceIndex")["status"] != "running")
+
+    def _do(self, name, **arguments):
+        envelope = self.clients.operations(name, arguments)
+        assert envelope["status_code"] < 400, (name, envelope)
+        return envelope["body"]
+
+    def _after_turn(self, prompt=None):
+        result = self._do("Prompt", prompt=prompt or self.text, model="fake" if prompt is None else "demo")
+        return {"session_id": result["session_id"], "expected_revision": result["revision"]}, result["pending"]
+
+    def _finished(self):
+        return self._after_turn()[0]
+
+    def _paused(self):
+        return self._after_turn("read notes.txt")
+
+    def create_session(self):
+        return {"model": "fake"}
+
+    def get_session(self):
+        return {"session_id": self._finished()["session_id"]}
+
+    stream_events = fork_session = delete_session = get_session
+
+    def start_turn(self):
+        return {
+            "session_id": self._do("CreateSession", model="fake")["id"],
+            "expected_revision": 1,
+            "prompt": self.text,
+        }
+
+    def prompt(self):
+        return {"prompt": self.text, "model": "fake"}
+
+    def decide_session_tool(self):
+        session, [call] = self._paused()
+        return session | {"call_id": call["call_id"], "decision": "approve"}
+
+    def cancel_session_turn(self):
+        return self._paused()[0]
+
+    def update_session(self):
+        return self._finished() | {"title": "A title"}
+
+    clear_session = pack_context = _finished
+
+    def create_tool_call(self):
+        return {"tool": "mcp__echo__echo", "arguments": {"text": self.text}}
+
+    def get_tool_call(self):
+        return {"call_id": self._do("CreateToolCall", idempotency_key=new_key(), **self.create_tool_call())["call_id"]}
+
+    def decide_tool_call(self):
+        return self.get_tool_call() | {"decision": "deny", "expected_revision": 1}
+
+    def read(self):
+        return {"arguments": {"path": "notes.txt"}}
+
+    def write(self):
+        return {"arguments": {"path": "new.txt", "content": self.text, "mode": "create"}}
+
+    def edit(self):
+        return {"arguments": {"path": "notes.txt", "old_text": "notes", "new_text": self.text}}
+
+    def exec(self):
+        return {"arguments": {"program": "true"}}
+
+    def call_plugin(self):
+        return {"plugin_id": "echo", "tool_name": "echo", "arguments": {"text": self.text}}
+
+    def update_profile(self):
+        return {"preferred_name": new_key()}
+
+    def search_sessions(self):
+        return {"q": "question 4242"}

@@ -1,0 +1,46 @@
+"""Makes a server kill itself at a commit that a test picks. The product has no hook for it."""
+
+import os
+import signal
+
+from axlr.store.database import Database
+
+TABLES_OF_A_TURN = {"sessions", "calls", "events"}
+"""Other commits are background work. They come at any time, so counting them would skip some of a turn's."""
+
+
+def crash_when_ordered(order_file):
+    """Call it in the server's process. Once the file says "before 3" or "after 3", the third commit is the last."""
+    construct = Database.__init__
+
+    def construct_crashing(database, *arguments, **options):
+        construct(database, *arguments, **options)
+        database._transact = _crashing(database._transact, order_file)
+
+    Database.__init__ = construct_crashing
+
+
+def _crashing(transact, order_file):
+    commits = 0
+
+    def crash_if_ordered(moment):
+        try:
+            if order_file.read_text() != f"{moment} {commits}":
+                return
+            order_file.unlink()
+        except FileNotFoundError:  # The test has withdrawn the order.
+            return
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    async def transact_or_crash(submissions):
+        nonlocal commits
+        tables = [getattr(write.statement, "table", None) for writes in submissions for write in writes]
+        if not any(table is not None and table.name in TABLES_OF_A_TURN for table in tables):
+            return await transact(submissions)
+        commits = commits + 1 if order_file.exists() else 0
+        crash_if_ordered("before")
+        result = await transact(submissions)
+        crash_if_ordered("after")
+        return result
+
+    return transact_or_crash
