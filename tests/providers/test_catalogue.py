@@ -1,5 +1,8 @@
 """Model names, the demo provider and local engines."""
 
+import sys
+from subprocess import check_output
+
 import pytest
 
 from axlr.core.errors import ApiError
@@ -90,3 +93,10 @@ async def test_an_engine_that_fails_does_not_keep_the_others_loaded(catalogue_of
 
 async def test_without_a_local_engine_there_is_nothing_to_unload(catalogue_of, model):
     assert await catalogue_of(providers=[model.provider()]).unload() is None
+
+
+def test_the_providers_load_without_httpx_which_httpx_sse_would_still_import():
+    """If the second ever prints False, `sse.py` can import its decoders plainly."""
+    program = "import sys, {}; print('httpx' in sys.modules)"
+    modules = ("axlr.providers.sse", "httpx_sse")
+    assert [check_output([sys.executable, "-c", program.format(name)]) for name in modules] == [b"False\n", b"True\n"]
