@@ -82,7 +82,7 @@ def _finish(spec: Spec, operation: Json, named: set[str]) -> Json:
 
 
 def _operation_shapes(spec: Spec, name: str, named: set[str]) -> Json:
-    reply = spec.shape("Envelope", named) | {"description": f"The reply to {name} on operations, MCP and gRPC."}
+    reply: Json = spec.shape("Envelope", named) | {"description": f"The reply to {name} on operations, MCP and gRPC."}
     reply["properties"]["body"] = spec.flatten(spec.verbs[name].get("result", {"type": "null"}), named)
     return {f"{name}Request": spec.request(name, named), f"{name}Reply": reply}
 
@@ -109,6 +109,6 @@ def _routes(spec: Spec) -> Json:
     for route in spec.routes.values():
         if "servers" not in route.operation:
             kept = {key: route.operation.get(key) for key in ("operationId", "parameters", "requestBody")}
-            operation = {key: spec.flatten(value) for key, value in kept.items() if value} | {"responses": {}}
+            operation: Json = {key: spec.flatten(value) for key, value in kept.items() if value} | {"responses": {}}
             paths.setdefault(route.path, {})[route.method.lower()] = operation
     return {"openapi": spec.openapi["openapi"], "info": {"title": "axlr", "version": "1"}, "paths": paths}

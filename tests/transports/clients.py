@@ -91,7 +91,8 @@ class Clients:
                 headers["Accept"], fields["follow"] = "text/event-stream", "false"
             response = self.api.request("GET", path, params=fields, headers=headers)
         else:
-            response = self.api.request(verb.method, path, fields or None, headers=headers)
+            body = None if verb.method == "DELETE" and not fields else fields
+            response = self.api.request(verb.method, path, body, headers=headers)
         is_json = response.headers.get("content-type") == "application/json"
         body = response.json() if is_json else None
         return {"status_code": response.status_code, "request_id": response.headers["x-request-id"], "body": body}

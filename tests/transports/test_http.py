@@ -181,14 +181,14 @@ async def test_a_silent_or_half_sent_request_meets_a_deadline(monkeypatch, limit
     await served.close()
 
 
-def test_a_start_loads_no_http_client_mcp_or_grpc():
+def test_a_start_loads_neither_connexions_clients_nor_mcp_nor_grpc():
     """Once connexion stops importing these clients by itself, the work-around can go."""
 
     def loaded_by(module):
         code = f"import sys, {module}; print(*sys.modules)"
         return set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split())
 
-    ours = loaded_by("axlr.transports.listeners")
-    assert "connexion" in ours
-    assert not ours & {*UNUSED_IMPORTS, "mcp", "grpclib"}
+    ours = loaded_by("axlr.server")
+    assert "axlr.server" in ours
+    assert not ours & {"requests", "starlette.testclient", "mcp", "grpclib"}
     assert loaded_by("connexion") >= set(UNUSED_IMPORTS)

@@ -31,7 +31,8 @@ class Access:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._tls_files = (config.server_cert_file, config.server_key_file, config.client_ca_file)
-        self._stamps = {files: _stamp(files) for files in (self._tls_files, (config.principals_file,))}
+        watched: list[tuple[str, ...]] = [self._tls_files, (config.principals_file,)]
+        self._stamps = {files: _stamp(files) for files in watched}
         self._principals = read_principals(config.principals_file)
         self._streams: dict[asyncio.Timeout, tuple[str, Caller]] = {}
         self.contexts = self._load_contexts()

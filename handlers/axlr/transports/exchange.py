@@ -124,6 +124,8 @@ def application(handle: Callable[[Exchange], Awaitable[None]]) -> ASGIApp:
             # The client hung up or the server is closing. The task ends here, and uvicorn would log it as a crash.
             exchange.connection.abort()
         finally:
-            exchange.connection.stream = None
+            # The connection's next request may have begun while this one cleaned up.
+            if exchange.connection.stream is asyncio.current_task():
+                exchange.connection.stream = None
 
     return app

@@ -112,8 +112,8 @@ def _explain(root: Json, error: jsonschema_rs.ValidationError) -> ApiError:
     prefix = "".join(f"{step}." for step in error.instance_path)
 
     if keyword == "additionalProperties":
-        unexpected = details.get("unexpected") or error.instance
-        return ApiError("invalid_json", f"unknown field {quoted(prefix + min(unexpected))}")  # type: ignore[arg-type]
+        unexpected: Any = details.get("unexpected") or error.instance
+        return ApiError("invalid_json", f"unknown field {quoted(prefix + min(unexpected))}")
     if keyword == "required":
         name = details["property"]
         code = schema["properties"][name].get("x-error")

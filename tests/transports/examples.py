@@ -1,0 +1,12 @@
+"""Code blocks of the docs, for tests to run."""
+
+import re
+from pathlib import Path
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def example(page, language, holding=""):
+    """The page's first block in that language that holds the text."""
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
+    return next(block for block in blocks if holding in block)
