@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import URL, NullPool, column, create_engine, event, select, table
+from sqlalchemy import Engine, column, event, select, table
 from sqlalchemy.exc import DBAPIError
 
 from axlr.store.database import Database, StorageError
@@ -28,12 +28,11 @@ async def is_current(database: Database, has_schema: bool) -> bool:
     return found == known[-1:]
 
 
-def migrate(url: URL) -> None:
+def migrate(engine: Engine) -> None:
     """All steps are one transaction."""
     from alembic import command
     from alembic.config import Config
 
-    engine = create_engine(url, poolclass=NullPool)
     if engine.name == "sqlite":  # Python's driver begins no transaction for DDL by itself
         event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
     try:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from sqlalchemy import URL, ClauseElement
+from sqlalchemy import URL, ClauseElement, NullPool, create_engine
 from sqlalchemy.dialects.sqlite import pysqlite
 
 from axlr.store import schema
@@ -33,7 +33,8 @@ class Sqlite(Database):
             self.path.touch(mode=0o600)  # SQLite gives its other files this one's mode
             self._reader = self._connect()
             if not await schema.is_current(self, self._has_schema()):
-                await asyncio.to_thread(schema.migrate, URL.create("sqlite", database=str(self.path)))
+                engine = create_engine(URL.create("sqlite", database=str(self.path)), poolclass=NullPool)
+                await asyncio.to_thread(schema.migrate, engine)
             self._connection = self._connect()
             self._connection.execute("PRAGMA journal_mode=WAL")
             self._connection.execute("PRAGMA synchronous=FULL")

@@ -6,7 +6,7 @@ from sqlalchemy import Column
 from axlr.store.tables import Key, Serial
 
 revision = "0003"
-down_revision = "0001"
+down_revision = "0002"
 
 
 def upgrade() -> None:

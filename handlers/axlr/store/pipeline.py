@@ -1,0 +1,236 @@
+"""One connection to PostgreSQL in libpq's pipeline mode, shared by any number of tasks.
+
+A request is a list of prepared statements that goes out in one piece and is one transaction. The server commits it
+without waiting to hear from this process again, so a request costs one round trip, and a process that is frozen
+holds no locks unless it stopped in the middle of sending. psycopg's cursors would flush and wait for each statement,
+so this uses its `pq` layer.
+"""
+
+import asyncio
+import os
+import re
+import socket
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Transformer
+from psycopg.pq import ConnStatus, DiagnosticField, ExecStatus, Format
+from psycopg.pq.abc import PGresult
+
+from axlr.core.values import Json
+from axlr.store.database import ConflictError, Row, StorageError
+
+SILENCE_SECONDS = 2
+"""After this long without a byte, another connection asks whether the server is still working on the request."""
+
+Connect = Callable[[], Awaitable[psycopg.AsyncConnection[Any]]]
+OnNotice = Callable[[str, str], None]
+
+# A unique or foreign key violation, a guard that changed no row, and a deadlock.
+_CONFLICTS = (b"23505", b"23503", b"40001", b"40P01")
+_READ_ONLY = b"25006"
+_PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
+_AT_WORK = """SELECT 1 FROM pg_stat_activity
+WHERE pid = %s AND state = 'active' AND wait_event_type IS DISTINCT FROM 'Client'"""
+
+
+@dataclass(slots=True)
+class _Request:
+    answer: asyncio.Future[list[Row]] | None
+    """None for the preparing of a statement."""
+    rows: PGresult | None = None
+    failure: PGresult | None = None
+
+
+class Pipeline:
+    """Connects when it is first used, and again after any loss. A loss fails the requests under way."""
+
+    def __init__(self, connect: Connect, on_notice: OnNotice | None = None) -> None:
+        self.on_loss: Callable[[], None] = lambda: None
+        self._connect, self._on_notice = connect, on_notice
+        self._connection: psycopg.AsyncConnection[Any] | None = None
+        self._connecting: asyncio.Task[str | None] | None = None
+        self._requests: deque[_Request] = deque()
+        self._prepared: dict[str, tuple[bytes, list[str]]] = {}
+        self._heard_at = 0.0
+
+    @property
+    def connected(self) -> bool:
+        return self._connection is not None
+
+    @property
+    def silent_for(self) -> float:
+        """How long the oldest request has waited for any sign of life."""
+        return self._loop.time() - self._heard_at if self._requests else 0
+
+    async def ask(self, statements: Iterable[tuple[str, Json]]) -> list[Row]:
+        """Run the statements, whose parameters are `%(name)s`. The rows are those of the last one that has any."""
+        while self._connection is None:
+            self._connecting = self._connecting or asyncio.create_task(self._open())
+            if fault := await asyncio.shield(self._connecting):
+                raise StorageError(fault)
+        wire = self._connection.pgconn
+        try:
+            bound = [self._bind(sql, parameters) for sql, parameters in statements]
+            for name, values, formats in bound:
+                wire.send_query_prepared(name, values, formats, Format.BINARY)
+            answer: asyncio.Future[list[Row]] = self._loop.create_future()
+            self._send(_Request(answer))
+        except psycopg.Error as error:
+            self._drop(cause(error))
+            raise StorageError(cause(error)) from None
+        return await answer
+
+    async def close(self) -> None:
+        if self._connecting:
+            self._connecting.cancel()
+            await asyncio.wait([self._connecting])
+        self._drop("the connection is closed")
+
+    async def _open(self) -> str | None:
+        try:
+            connection = await self._connect()
+        except StorageError as error:
+            return str(error)
+        finally:
+            self._connecting = None
+        connection.pgconn.enter_pipeline_mode()
+        self._connection, self._loop, self._loader = connection, asyncio.get_running_loop(), Transformer(connection)
+        # libpq closes its own descriptor when the connection breaks, before the loop could be told to let go of it.
+        self._socket = os.dup(connection.fileno())
+        self._loop.add_reader(self._socket, self._receive)
+        self._watchdog = asyncio.create_task(self._watch(connection.pgconn.backend_pid))
+        return None
+
+    def _bind(self, sql: str, parameters: Json) -> tuple[bytes, list[bytes | None], list[int]]:
+        """The server infers each parameter's type. Its text holds no NUL, and libpq would cut a value short there."""
+        name, order = self._prepared.get(sql) or self._prepare(sql)
+        given = [parameters[key] for key in order]
+        values = [
+            value if value is None or type(value) is bytes else str(value).replace("\0", "\ufffd").encode()
+            for value in given
+        ]
+        return name, values, [type(value) is bytes for value in given]
+
+    def _prepare(self, sql: str) -> tuple[bytes, list[str]]:
+        assert self._connection
+        name = b"axlr_%d" % len(self._prepared)
+        order = list(dict.fromkeys(filter(None, _PLACEHOLDER.findall(sql))))
+        numbered = _PLACEHOLDER.sub(lambda found: f"${order.index(found[1]) + 1}" if found[1] else "%", sql)
+        self._connection.pgconn.send_prepare(name, numbered.encode())
+        self._send(_Request(None))
+        self._prepared[sql] = name, order
+        return name, order
+
+    def _send(self, request: _Request) -> None:
+        assert self._connection
+        wire = self._connection.pgconn
+        wire.pipeline_sync()
+        if wire.flush():
+            self._loop.add_writer(self._socket, self._send_more)
+        if not self._requests:
+            self._heard_at = self._loop.time()
+        self._requests.append(request)
+
+    def _send_more(self) -> None:
+        self._receive()  # it flushes too, and reports a broken connection
+        try:
+            if self._connection and not self._connection.pgconn.flush():
+                self._loop.remove_writer(self._socket)
+        except psycopg.Error as error:
+            self._drop(cause(error))
+
+    def _receive(self) -> None:
+        if self._connection is None:
+            return
+        wire, requests = self._connection.pgconn, self._requests
+        self._heard_at = self._loop.time()
+        try:
+            wire.consume_input()
+            while requests and not wire.is_busy():
+                if (result := wire.get_result()) is None:
+                    if wire.status == ConnStatus.BAD:
+                        raise psycopg.OperationalError("the connection is lost")
+                elif (status := result.status) == ExecStatus.TUPLES_OK:
+                    requests[0].rows = result
+                elif status == ExecStatus.PIPELINE_SYNC:
+                    self._settle(requests[0])
+                    requests.popleft()
+                elif status == ExecStatus.FATAL_ERROR:
+                    requests[0].failure = requests[0].failure or result
+            while self._on_notice and (notice := wire.notifies()):
+                self._on_notice(notice.relname.decode(), notice.extra.decode())
+        except psycopg.Error as error:
+            self._drop(cause(error))
+
+    def _settle(self, request: _Request) -> None:
+        answer, rows, failure = request.answer, request.rows, request.failure
+        if failure:
+            state = failure.error_field(DiagnosticField.SQLSTATE)
+            message = (failure.error_field(DiagnosticField.MESSAGE_PRIMARY) or failure.error_message).decode()
+            if answer is None or state == _READ_ONLY:  # after a failover, a new connection finds the new primary
+                raise psycopg.OperationalError(message)
+            if not answer.done():
+                answer.set_exception(ConflictError() if state in _CONFLICTS else StorageError(message))
+        elif answer and not answer.done():
+            if rows and rows.ntuples:
+                self._loader.set_pgresult(rows)
+                answer.set_result(self._loader.load_rows(0, rows.ntuples, tuple))
+            else:
+                answer.set_result([])
+
+    async def _watch(self, backend: int) -> None:
+        """A slow statement may take its time. A server that hangs, or a connection that leads nowhere, may not."""
+        while True:
+            await asyncio.sleep(SILENCE_SECONDS - self.silent_for)
+            if self.silent_for < SILENCE_SECONDS:
+                continue
+            heard_at = self._heard_at
+            at_work = await self._is_at_work(backend)
+            await asyncio.sleep(0.05)  # an answer that has just been sent is read first
+            if at_work:
+                self._heard_at = self._loop.time()
+            elif self._heard_at == heard_at:
+                self._drop("the database does not answer")
+                return
+
+    async def _is_at_work(self, backend: int) -> bool:
+        try:
+            async with await self._connect() as connection:
+                return bool((await within_time(connection, _AT_WORK, [backend])).rowcount)
+        except (StorageError, psycopg.Error):
+            return False
+
+    def _drop(self, reason: str) -> None:
+        if self._connection is None:
+            return
+        connection, self._connection = self._connection, None
+        self._loop.remove_reader(self._socket)
+        self._loop.remove_writer(self._socket)
+        os.close(self._socket)
+        connection.pgconn.finish()
+        self._watchdog.cancel()
+        self._prepared.clear()
+        while self._requests:
+            if (answer := self._requests.popleft().answer) and not answer.done():
+                answer.set_exception(StorageError(reason))
+        self.on_loss()
+
+
+async def within_time(
+    connection: psycopg.AsyncConnection[Any], sql: str, parameters: list[Any] | None = None
+) -> psycopg.AsyncCursor[Any]:
+    """psycopg answers a cancelled task by asking the server to cancel, and waits. A server that hangs never does."""
+    with socket.socket(fileno=os.dup(connection.fileno())) as line:
+        timer = asyncio.get_running_loop().call_later(SILENCE_SECONDS, line.shutdown, socket.SHUT_RDWR)
+        try:
+            return await connection.execute(sql, parameters)
+        finally:
+            timer.cancel()
+
+
+def cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
