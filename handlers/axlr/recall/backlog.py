@@ -8,15 +8,14 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, column, delete, insert, select, table
+from sqlalchemy import bindparam, delete, insert, select
 
 from axlr.core.session import Session
 from axlr.core.work import Work
 from axlr.store.database import Database, Write
 from axlr.store.lists import LIMIT
+from axlr.store.tables import unindexed
 from axlr.store.transaction import Transaction
-
-unindexed = table("unindexed", column("id"), column("session_id"), column("owner"))
 
 SEARCHED_ROLES = ("user", "assistant")
 

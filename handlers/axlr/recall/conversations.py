@@ -85,7 +85,7 @@ def timeline(sql: Sql, owner: str, period: Period, limit: int) -> list[ActiveSes
     visible = view(sql, scope_of(owner), period)
     active = visible.activity(limit) if visible else []
     records = _owned(sql, owner, [row[0] for row in active])
-    return [ActiveSession(name, records[name].title, *span) for name, *span in active if name in records]
+    return [ActiveSession(row[0], records[row[0]].title, *row[1:]) for row in active if row[0] in records]
 
 
 def _owned(sql: Sql, owner: str, ids: Collection[str]) -> dict[str, _Record]:

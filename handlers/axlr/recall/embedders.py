@@ -96,7 +96,7 @@ class _Local:
             threads.shutdown(wait=False, cancel_futures=True)
 
     async def embed(self, texts: list[str], *, urgent: bool) -> Any:
-        run, vectors = asyncio.get_running_loop().run_in_executor, {}
+        run, vectors = asyncio.get_running_loop().run_in_executor, dict[str, Any]()
         by_length = sorted(set(texts), key=len)
         for start in range(0, len(by_length), LOCAL_BATCH):
             batch = by_length[start : start + LOCAL_BATCH]
@@ -115,6 +115,7 @@ class _Local:
 def _load(config: EmbeddingModelConfig) -> Any:
     """One of fastembed's own models, or else a Hugging Face repository or a folder that holds `onnx/model.onnx`."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # they would break the log's lines
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 

@@ -10,7 +10,7 @@ from axlr.recall.fusion import Embedded
 from axlr.recall.index import documents, embeddings
 from axlr.recall.index.base import Sql
 from axlr.recall.index.connect import index_for
-from axlr.recall.pace import Pace
+from axlr.recall.pace import Pace, background_cpu
 from axlr.recall.types import ALWAYS, TOOL_SECONDS, ActiveSession, FileHit, MessageHit, Period, Readable
 from axlr.store.database import Database
 
@@ -51,7 +51,7 @@ class Engine:
             if indexing:
                 group.create_task(self._pace.repeat(self._index_sessions))
             if indexing and self.vectors:
-                group.create_task(Pace().repeat(self.vectors.step))
+                group.create_task(Pace(background_cpu).repeat(self.vectors.step))
             if indexing and self.workspace:
                 group.create_task(self.workspace.serve())
 

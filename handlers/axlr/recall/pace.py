@@ -15,13 +15,19 @@ BUSY_SHARE = 0.25
 """The event loop is under load when it computes for more than this share of the time."""
 REST_FACTOR = 30
 """Under load, a step is followed by a rest this many times as long."""
-LONGEST_REST_SECONDS = 5
+LONGEST_REST_SECONDS = 20
+
+
+def background_cpu() -> float:
+    """A clock for work that may wait for a provider, which costs this server nothing."""
+    return time.process_time() - time.thread_time()
 
 
 class Pace:
-    """Must be used on the event loop's thread, whose CPU time it watches."""
+    """Must be used on the event loop's thread, whose CPU time it watches. `clock` tells how much a step cost."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.clock = clock
         self._wake = asyncio.Event()
         self._sampled = time.monotonic(), time.thread_time()
         self._busy = False
@@ -33,7 +39,7 @@ class Pace:
         """Run `step` for ever: without a pause while it says that there is more and the server is not under load."""
         fault = None
         while True:
-            more, started = False, time.monotonic()
+            more, started = False, self.clock()
             self._wake.clear()
             try:
                 more, fault = await step(), None
@@ -49,9 +55,8 @@ class Pace:
                         await self._wake.wait()
 
     async def give_way(self, started: float) -> None:
-        """Rest after work that began at `started`, for as long as the load lasts."""
-        now = time.monotonic()
-        until = now + min((now - started) * REST_FACTOR, LONGEST_REST_SECONDS)
+        """Rest after work that began at `started` by the clock, for as long as the load lasts."""
+        until = time.monotonic() + min((self.clock() - started) * REST_FACTOR, LONGEST_REST_SECONDS)
         while self.under_load() and (left := until - time.monotonic()) > 0:
             await asyncio.sleep(min(left, POLL_SECONDS))
 

@@ -7,7 +7,7 @@ import time
 from axlr.recall.embedders import BATCH_SECONDS, Embedder, EmbeddingError
 from axlr.recall.fusion import Embedded
 from axlr.recall.index import embeddings
-from axlr.recall.index.base import Index
+from axlr.recall.index.base import Index, Sql
 
 log = logging.getLogger(__name__)
 
@@ -46,14 +46,16 @@ class Vectors:
     async def step(self) -> bool:
         """Embed one batch. Returns whether it did."""
         async with self._stepping:
-            # `retry-failed` clears the error, and so ends the pause.
-            if time.monotonic() < self._resume and await self._index.read(embeddings.last_error, self.model):
-                return False
-            if not await self._index.read(embeddings.has_work, self.model):
+            if not await self._index.read(self._is_due):
                 return False
             lease = BATCH_SECONDS + 10 if self._index.shared else 0
             batch = await self._index.write(embeddings.claim, self._embedder.model, lease)
             return batch is not None and await self._embed(batch)
+
+    def _is_due(self, sql: Sql) -> bool:
+        """`retry-failed` clears the error, and so ends the pause."""
+        paused = time.monotonic() < self._resume and embeddings.last_error(sql, self.model)
+        return not paused and embeddings.has_work(sql, self.model)
 
     async def _embed(self, batch: embeddings.Batch) -> bool:
         try:

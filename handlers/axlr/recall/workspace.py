@@ -5,7 +5,6 @@ An update changes the live scope file by file. A rebuild fills a second scope, a
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ from axlr.recall.index import documents, embeddings
 from axlr.recall.index.base import TITLE, Index, Sql
 from axlr.recall.index.documents import Document, NewChunk
 from axlr.recall.index.view import view
-from axlr.recall.pace import POLL_SECONDS, Pace
+from axlr.recall.pace import POLL_SECONDS, Pace, background_cpu
 from axlr.recall.runs import Run
 from axlr.recall.types import FileHit, Mode, Readable
 from axlr.store.database import StorageError
@@ -57,7 +56,7 @@ class WorkspaceIndex:
         self.scope = scope_of(config)
         self._index, self._vectors = index, vectors
         self._files = Files(config.workspace, config.search.workspace, readable)
-        self._pace = Pace()
+        self._pace = Pace(background_cpu)
         self._holder = new_id()
         self._lease = 3 * config.runs.heartbeat_seconds if index.shared else 0
 
@@ -148,7 +147,7 @@ class WorkspaceIndex:
 
         remaining = iter(listed)
         while run.done_files < run.total_files:
-            started = time.monotonic()
+            started = self._pace.clock()
             batch = await asyncio.to_thread(self._compare, run, remaining, unseen)
             await self._write(run, _apply, scope, batch)
             await self._pace.give_way(started)
@@ -186,7 +185,7 @@ class WorkspaceIndex:
         """A failing model does not hold the run up: its chunks stay in the queue, and are found by their words."""
         if vectors := self._vectors:
             while await self._index.read(embeddings.awaited, vectors.model, scope):
-                started = time.monotonic()
+                started = self._pace.clock()
                 if not await vectors.step():
                     await asyncio.sleep(POLL_SECONDS / 10)
                 await self._pace.give_way(started)

@@ -15,9 +15,10 @@ from pathlib import Path
 import psutil
 import uvloop
 
+from axlr.config import load_config
 from axlr.core.session import Session
 from axlr.core.transcript import Entry
-from axlr.store.sqlite import Sqlite
+from axlr.store.connect import database_for
 from axlr.store.transaction import Store
 from tests.bench.measure import cpu_seconds, memory_mb, percentile_ms
 from tests.bench.rig import running
@@ -69,13 +70,8 @@ def with_vectors(stack, wanted):
 
 async def write_sessions(deployment, text, messages):
     """Straight into the store, where a new index will find them: prompts of 150 characters and answers of 1,000."""
-    if url := deployment.config.get("database_url"):
-        from axlr.store.postgres import Postgres
-
-        store = Store(Postgres(url))
-    else:
-        deployment.state_dir.mkdir(mode=0o700)
-        store = Store(Sqlite(deployment.state_dir))
+    deployment.state_dir.mkdir(mode=0o700)
+    store = Store(database_for(load_config(deployment.config_file)))
     await store.database.open()
     chance = random.Random(0)
     for _ in range(messages // SESSION_MESSAGES):
