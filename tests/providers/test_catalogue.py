@@ -62,6 +62,8 @@ async def test_the_demo_turns_a_prompt_into_a_call(demo, prompt, tool, arguments
         (Item("user", "write only-a-name"), LOCAL_TOOLS, "I understand"),
         (Item("user", "run ls"), Offer(), "does not offer"),
         (Item("tool", "denied", is_error=True), LOCAL_TOOLS, "did not succeed:\ndenied"),
+        (Item("tool", '{"error":{"code":"conflict","message":"It exists"}}'), LOCAL_TOOLS, "It exists (conflict)"),
+        (Item("tool", '{"output":{"exit_code":0,"stdout":"hi","stderr":""}}'), LOCAL_TOOLS, "exit code 0\nhi"),
     ],
 )
 async def test_the_demo_otherwise_answers_in_words_and_says_what_it_is(demo, item, offer, words):

@@ -72,6 +72,8 @@ def _shown(text: str) -> str:
             return content
         case {"exit_code": int(code), "stdout": str(out), "stderr": str(err)}:
             return f"exit code {code}\n{out}{err}"
+        case {"error": {"code": str(kind), "message": str(message)}}:
+            return f"{message} ({kind})"
         case {"written_bytes": int(size)}:
             return f"wrote {size} bytes"
     return text
