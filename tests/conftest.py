@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.chat import Chat  # noqa: E402
-from tests.support.database import postgres_server_url  # noqa: E402
+from tests.support.database import on_postgres  # noqa: E402
 from tests.support.deployment import Deployment  # noqa: E402
 from tests.support.model import FakeModel  # noqa: E402
 
@@ -33,7 +33,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     unwanted = {"node", "live"} - set(re.findall(r"\w+", config.option.markexpr))
-    if postgres_server_url():
+    if on_postgres():
         unwanted.add("sqlite")
     left_out = [item for item in items if any(item.get_closest_marker(name) for name in unwanted)]
     config.hook.pytest_deselected(items=left_out)

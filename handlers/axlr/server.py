@@ -6,10 +6,9 @@ from collections.abc import Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Self
 
-from axlr.config import Config, ConfigError
+from axlr.config import Config
 from axlr.config.state_dir import claim_state_dir
 from axlr.context.composer import Composer
 from axlr.providers.catalogue import Catalogue
@@ -17,11 +16,11 @@ from axlr.providers.http import Transport
 from axlr.recall.service import Recall
 from axlr.runner import upkeep
 from axlr.runner.parts import Parts
-from axlr.runner.queue import LocalQueue
+from axlr.runner.queue import queue_for
 from axlr.runner.runner import Runner
 from axlr.runner.telemetry import Telemetry
 from axlr.store import audit
-from axlr.store.sqlite import Sqlite
+from axlr.store.connect import database_for
 from axlr.store.transaction import Store
 from axlr.tools.recall import readable_files, recall_tools
 from axlr.tools.toolbox import Toolbox
@@ -139,15 +138,13 @@ class Server:
 
     def _assemble(self) -> _Assembly:
         config = self.config
-        if self._profile != "all" or not self._http:
-            raise ConfigError(["database_url: is needed for worker profiles and for a node without HTTP"])
-        store = Store(Sqlite(Path(config.state_dir)))
+        store = Store(database_for(config))
         catalogue = Catalogue(config, self._transport)
         recall = Recall(config, store, catalogue, readable_files(config))
         toolbox = Toolbox(config, [*recall_tools(recall), *_host_tools(config, self._functions)])
         parts = Parts(config, store, catalogue, toolbox, Composer(config, store.database), Telemetry(config, store))
         runner = Runner(parts)
-        service = Service(parts, LocalQueue(runner), self._actions, recall)
+        service = Service(parts, queue_for(runner, self._profile, http=self._http), self._actions, recall)
         return _Assembly(parts, runner, service, Listeners(service, http=self._http), _maintenance(parts))
 
 

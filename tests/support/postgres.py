@@ -5,10 +5,14 @@ import shutil
 import signal
 import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.support.waiting import eventually
+import psutil
+
+from tests.support.waiting import PATIENCE, eventually
+
+NOT_INSTALLED = "PostgreSQL is not installed: initdb is neither on the PATH nor under /usr/lib/postgresql"
 
 
 def postgres_programs():
@@ -18,27 +22,72 @@ def postgres_programs():
     return max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
 
 
+class LocalPostgres:
+    """Under root it runs as `nobody`, who must be able to reach `folder` and the programs."""
+
+    def __init__(self, folder, environment=None, **settings):
+        self._programs = postgres_programs()
+        assert self._programs, NOT_INSTALLED
+        self._folder, self._log = folder, folder.with_suffix(".log")
+        user = "nobody" if os.geteuid() == 0 else None
+        self._options = {"user": user, "cwd": folder, "env": os.environ | (environment or {})}
+        folder.mkdir()
+        if user:
+            shutil.chown(folder, user)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self._port = str(probe.getsockname()[1])
+        self.url = f"postgresql://postgres@127.0.0.1:{self._port}/postgres"
+        self._settings = [f"--{name}={value}" for name, value in settings.items()]
+        self.process = self._spawn("initdb", "--no-sync", "-A", "trust", "-E", "UTF8", "-U", "postgres", folder)
+        assert self.process.wait() == 0, self._log.read_text()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.crash()
+
+    def start(self):
+        address = ["-h", "127.0.0.1", "-p", self._port]
+        self.process = self._spawn("postgres", "-D", self._folder, *address, "-k", "", "-N", "300", *self._settings)
+
+        def ready():
+            assert self.process.poll() is None, self._log.read_text()
+            return subprocess.run([self._programs / "pg_isready", "-q", *address, "-U", "postgres"]).returncode == 0
+
+        eventually(ready)
+
+    def crash(self):
+        """Stop without a checkpoint or a goodbye. The next start recovers from the log."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait(PATIENCE)
+
+    @contextmanager
+    def frozen(self):
+        """Its sockets stay open, and nothing answers on them."""
+        server = psutil.Process(self.process.pid)
+        server.suspend()
+        processes = [server, *server.children()]
+        try:
+            _signal_each(processes, signal.SIGSTOP)
+            yield
+        finally:
+            _signal_each(processes, signal.SIGCONT)
+
+    def _spawn(self, program, *arguments):
+        with self._log.open("ab") as log:
+            return subprocess.Popen([self._programs / program, *arguments], stdout=log, stderr=log, **self._options)
+
+
+def _signal_each(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
 @contextmanager
 def local_postgres(folder, environment=None):
-    """Yield the server's URL and process. Under root it runs as `nobody`, who must be able to reach `folder`."""
-    programs = postgres_programs()
-    assert programs, "PostgreSQL is not installed: initdb is neither on the PATH nor under /usr/lib/postgresql"
-    user = "nobody" if os.geteuid() == 0 else None
-    folder.mkdir()
-    if user:
-        shutil.chown(folder, user)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
-
-    with folder.with_suffix(".log").open("ab") as log:
-        options = {"user": user, "cwd": folder, "stdout": log, "stderr": log, "env": os.environ | (environment or {})}
-        initdb = [programs / "initdb", "--no-sync", "-A", "trust", "-E", "UTF8", "-U", "postgres", folder]
-        subprocess.run(initdb, check=True, **options)
-        serve = [programs / "postgres", "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", "", "-N", "300"]
-        with subprocess.Popen(serve, **options) as process:
-            try:
-                ready = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", port, "-U", "postgres"]
-                eventually(lambda: subprocess.run(ready).returncode == 0)
-                yield f"postgresql://postgres@127.0.0.1:{port}/postgres", process
-            finally:
-                process.send_signal(signal.SIGINT)
+    """Yield the URL and process of a server with default settings."""
+    with LocalPostgres(folder, environment) as server:
+        yield server.url, server.process

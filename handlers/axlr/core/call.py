@@ -63,6 +63,8 @@ class Call(Struct, omit_defaults=True):
     result: Result | None = None
     warning: str | None = None
     """What an approver must know before deciding again."""
+    executor: str | None = None
+    """Among several nodes, the `native_executor_id` whose workspace a local call is meant for."""
     claim: Claim | None = None
     """A direct call's own; a session's calls are driven under the session's claim."""
 

@@ -88,9 +88,12 @@ class Session(Work):
         self._advance()
 
     def cancel(self) -> None:
-        if self.busy:
+        if self.claim.holder:
             self.revise()
             self.record.turn.cancelling = self.change.cancelled = True
+        elif self.busy:  # still queued, perhaps for a worker that is not there
+            self.revise()
+            self.interrupt("cancelled")
         elif self.calls:
             self._open_operation()
             self.interrupt("cancelled")

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from typing import Protocol
 
+from axlr.config import Config, ConfigError
 from axlr.core.work import Work
 from axlr.runner.runner import Runner
 from axlr.store import records
@@ -25,6 +26,30 @@ class Queue(Protocol):
 
     async def depth(self) -> int:
         """How much work waits for a runner."""
+
+
+def queue_for(runner: Runner, profile: str, *, http: bool) -> Queue:
+    """The queue of a node with this worker profile. Making it does no I/O."""
+    config = runner.parts.config
+    if not config.database_url:
+        if profile != "all" or not http:
+            raise ConfigError(["database_url: is needed for worker profiles and for a node without HTTP"])
+        return LocalQueue(runner)
+    groups = _groups(config, profile)
+    if not http and not any(groups.values()):
+        raise ConfigError(
+            [f"workers: the profile {profile!r} runs no jobs, so without HTTP the node has nothing to do"]
+        )
+    from axlr.runner.cluster.queue import ClusterQueue
+
+    return ClusterQueue(runner, groups)
+
+
+def _groups(config: Config, profile: str) -> dict[str, int]:
+    profiles = {"all": {"runs": config.runs.max_concurrent, "search": 1, "maintenance": 1}, "web": {}} | config.workers
+    if profile not in profiles:
+        raise ConfigError([f"workers: there is no profile {profile!r}; choose one of {', '.join(profiles)}"])
+    return profiles[profile]
 
 
 class LocalQueue:
@@ -55,7 +80,7 @@ class LocalQueue:
         return self._runner.queued
 
     async def _recover(self, ref: Ref, owner: str) -> None:
-        if task := await self._runner.take_over(ref, THIS_PROCESS, lambda work: True):
+        if task := await self._runner.take_over(ref, THIS_PROCESS):
             self._count(owner, task)
 
     def _enqueue(self, transaction: Transaction, work: Work) -> None:

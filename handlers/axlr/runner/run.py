@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Generic, TypeVar
 
 from axlr.core.errors import ApiError
 from axlr.core.session import Session
 from axlr.core.work import Work
 from axlr.runner.parts import Parts
+from axlr.store import records
 from axlr.store.database import ConflictError, Database, StorageError
 from axlr.store.journal import unfinished_message
 from axlr.store.transaction import Ref
@@ -49,6 +50,7 @@ class Run(Generic[W]):
         """When the turn would have begun, had it never paused."""
         self._scope: asyncio.Timeout | None = None
         self._stoppable = True
+        self._quiet_until = 0.0
 
     def start_clock(self) -> None:
         if isinstance(self.work, Session):
@@ -65,6 +67,22 @@ class Run(Generic[W]):
     def cancel(self) -> None:
         self.cancelled = True
         self._cut()
+
+    async def recheck(self) -> None:
+        """Learn of a cancel that another node took, or of a new holder. Either way, the step under way must end."""
+        database, claim, cancelling = self.parts.store.database, None, False
+        with suppress(ApiError):
+            if self.ref.session_id:
+                record = await records.session_record(database, self.ref.id)
+                claim, cancelling = record.claim, record.turn.cancelling
+            else:
+                claim = (await records.call(database, self.ref.id)).claim
+        if claim is None or claim.epoch != self.epoch or cancelling:
+            self.cancel()
+
+    def give_way(self, seconds: float) -> None:
+        """Write nothing for a while, so that a command on another node can."""
+        self._quiet_until = self._loop.time() + seconds
 
     def stop(self) -> None:
         self.stopping = True
@@ -98,6 +116,9 @@ class Run(Generic[W]):
         """Commit `change` exactly once, waiting out any storage failure. Once cancelled, only an `ending` passes."""
         writes_before = None
         failing = False
+        if self._quiet_until and not ending:
+            pause, self._quiet_until = self._quiet_until - self._loop.time(), 0
+            await asyncio.sleep(pause)
         while True:
             try:
                 with self.parts.store.transaction() as transaction:

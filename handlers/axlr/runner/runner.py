@@ -3,11 +3,12 @@
 import asyncio
 import contextvars
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
 from axlr.core import outcome
+from axlr.core.call import Call
 from axlr.core.errors import ApiError
 from axlr.core.session import Session
 from axlr.core.work import Work
@@ -27,7 +28,7 @@ class Runner:
         self.stopping = False
         self.queued = 0
         """Runs that wait for one of `runs.max_concurrent` places."""
-        self._runs: dict[str, Run[Any]] = {}
+        self.runs: dict[str, Run[Any]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._chores: set[asyncio.Task[None]] = set()
         self._turn_places = asyncio.Semaphore(parts.config.runs.max_concurrent)
@@ -36,18 +37,22 @@ class Runner:
 
     def start(self, work: Work) -> asyncio.Task[None]:
         """Drive work whose claim this process has just committed."""
-        run = self._runs[work.id] = Run(self.parts, work)
+        if outdated := self.runs.get(work.id):
+            outdated.cancel()
+        run = self.runs[work.id] = Run(self.parts, work)
         run.stopping = self.stopping
         self.parts.store.hold(work.id)
         return _spawn(self._tasks, self._drive(run))
 
-    async def take_over(self, ref: Ref, worker: str, free: Callable[[Work], bool]) -> asyncio.Task[None] | None:
-        """Claim queued or orphaned work if it is `free`, recover it, and drive what is left of it."""
+    async def take_over(
+        self, ref: Ref, worker: str, free: Callable[[Work], Awaitable[bool]] | None = None
+    ) -> asyncio.Task[None] | None:
+        """Claim queued or orphaned work unless it is not `free`, recover it, and drive what is left of it."""
         started: list[asyncio.Task[None]] = []
 
         async def claim(transaction: Transaction) -> None:
             work = await transaction.edit(ref)
-            if not work.busy or not free(work):
+            if not work.busy or (free and not await free(work)):
                 raise ClaimLostError
             orphaned = bool(work.claim.holder)
             work.take(worker)
@@ -62,13 +67,13 @@ class Runner:
         return started[0] if started else None
 
     def cancel(self, session_id: str, epoch: int) -> None:
-        if (run := self._runs.get(session_id)) and run.epoch == epoch:
+        if (run := self.runs.get(session_id)) and run.epoch == epoch:
             run.cancel()
 
     async def stop(self) -> None:
         """Drop model requests, which start again after a restart, and wait for running calls to end."""
         self.stopping = True
-        for run in self._runs.values():
+        for run in self.runs.values():
             run.stop()
         while self._tasks:
             await asyncio.wait(self._tasks)
@@ -91,8 +96,8 @@ class Runner:
                 await self._drive_to_an_end(run)
         finally:
             self.parts.store.release(run.ref.id)
-            if self._runs.get(run.ref.id) is run:
-                del self._runs[run.ref.id]
+            if self.runs.get(run.ref.id) is run:
+                del self.runs[run.ref.id]
         if isinstance(run.work, Session) and not run.open and summaries.wants_title(self.parts, run.work.record):
             _spawn(self._chores, summaries.give_title(self.parts, run.work.record))
 
@@ -135,7 +140,9 @@ class Runner:
 
 async def _next_step(run: Run[Any]) -> None:
     try:
-        if call := run.work.running:
+        if (call := run.work.running) and _belongs_elsewhere(run.parts, call):
+            await run.apply(Work.queue)
+        elif call:
             await calls.execute(run, call)
         elif run.work.record.packing:
             await summaries.pack(run)
@@ -144,6 +151,10 @@ async def _next_step(run: Run[Any]) -> None:
     except StorageError:  # only a read can raise it, and nothing was asked or run on the strength of that read
         async with run.interruptible():
             await asyncio.sleep(RETRY_SECONDS)
+
+
+def _belongs_elsewhere(parts: Parts, call: Call) -> bool:
+    return parts.store.database.shared and call.executor not in (None, parts.config.tools.native_executor_id)
 
 
 async def _fail(run: Run[Any], code: str, message: str, cause: ProviderError | None = None) -> None:

@@ -58,10 +58,10 @@ class Follower:
     def __init__(self, database: Database, session_id: str, after: int) -> None:
         self.after = after
         self.head = 0
+        self.version = 0
         self.busy = False
         self.gone = False
         self._database, self._session_id = database, session_id
-        self._version = 0
         self._stale = False
         self._inbox: list[Event] = []
         self._inbox_bytes = 0
@@ -122,8 +122,8 @@ class Follower:
         self.wake()
 
     def _learn(self, record: SessionRecord) -> None:
-        if record.version > self._version:
-            self._version, self.head, self.busy = record.version, record.last_sequence, record.claim.holder is not None
+        if record.version > self.version:
+            self.version, self.head, self.busy = record.version, record.last_sequence, record.claim.holder is not None
 
 
 class Journal:

@@ -6,6 +6,7 @@ version does that: the loser gets `ConflictError`, and starts again from what is
 
 import asyncio
 import random
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -52,6 +53,8 @@ class Store:
         self.journal = Journal(database)
         self.observers: list[Observer] = []
         """Each sees every sealed change before it is committed, and may add to its transaction."""
+        self.on_contention: Callable[[str, float], None] = lambda work_id, seconds_lost: None
+        """A transaction has lost to another writer, and will try again."""
         self._slots: dict[str, _Slot] = {}
 
     def hold(self, work_id: str) -> _Slot:
@@ -71,10 +74,13 @@ class Store:
     async def transact(self, change: Callable[["Transaction"], Awaitable[T]]) -> T:
         """Run `change` and commit it, again from the start whenever someone else wrote first."""
         for attempt in range(MAX_ATTEMPTS):
+            began = time.monotonic()
             with suppress(ConflictError), self.transaction() as transaction:
                 result = await change(transaction)
                 await transaction.commit()
                 return result
+            if transaction.work:
+                self.on_contention(transaction.work.id, time.monotonic() - began)
             await asyncio.sleep(random.uniform(0, attempt / 1000))
         raise StorageError("other writers kept changing the same record")
 
@@ -82,7 +88,7 @@ class Store:
 class Transaction:
     """Changes at most one session or direct call. Leaving the `with` block without a commit forgets every change."""
 
-    __slots__ = ("_after", "_holder", "_id", "_slot", "_store", "work", "writes")
+    __slots__ = ("_after", "_id", "_slot", "_store", "holder_before", "on_failure", "work", "writes")
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -90,6 +96,9 @@ class Transaction:
         self._after: list[Callable[[], object]] = []
         self.work: Work | None = None
         self.writes: list[Write] = []
+        self.holder_before: str | None = None
+        self.on_failure: Callable[[], None] | None = None
+        """An observer's undoing of what it set aside, for when the commit is not known to have happened."""
 
     def __enter__(self) -> Self:
         return self
@@ -98,6 +107,8 @@ class Transaction:
         if self._slot:
             self._slot.work = None
             self._unlock(self._slot)
+            if self.on_failure:
+                self.on_failure()
 
     async def edit(self, ref: Ref, *, trust_memory: bool = False) -> Work:
         """`trust_memory` suits a writer that refuses nothing: if its copy is out of date, its commit conflicts."""
@@ -108,7 +119,7 @@ class Transaction:
                 slot.work = await records.session(database, ref.id)
             else:
                 slot.work = DirectCall(await records.call(database, ref.id))
-        self.work, self._holder = slot.work, slot.work.claim.holder
+        self.work, self.holder_before = slot.work, slot.work.claim.holder
         return slot.work
 
     async def session(self, session_id: str) -> Session:
@@ -118,7 +129,6 @@ class Transaction:
 
     async def add(self, work: Work) -> None:
         (await self._lock(work.id)).work = self.work = work
-        self._holder = None
 
     def after_commit(self, step: Callable[[], object]) -> None:
         """`step` runs even if the task that commits is cancelled meanwhile."""
@@ -130,7 +140,7 @@ class Transaction:
             work.seal()
             for observe in store.observers:
                 observe(self, work)
-            self.writes[:0] = records.writes(work, claim_moved=work.claim.holder != self._holder)
+            self.writes[:0] = records.writes(work, claim_moved=work.claim.holder != self.holder_before)
         elif not self.writes:
             return
 
@@ -138,7 +148,9 @@ class Transaction:
             try:
                 if error is None:
                     self._publish()
-                elif work and isinstance(error, StorageError):
+                elif self.on_failure:
+                    self.on_failure()
+                if work and isinstance(error, StorageError):
                     store.journal.outdate(work.id)  # it may have been stored all the same
             finally:
                 if slot and work:

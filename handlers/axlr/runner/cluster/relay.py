@@ -1,0 +1,78 @@
+"""News between nodes: that a session or call has changed, or that someone is waiting to change it.
+
+A notice says only where to look. It travels by NOTIFY in the change's own transaction, and a poll at every heartbeat
+and after every lost connection finds whatever no notice brought.
+"""
+
+import asyncio
+from contextlib import suppress
+
+from sqlalchemy import text
+
+from axlr.core.values import new_id
+from axlr.core.work import Work
+from axlr.runner.cluster.line import Line
+from axlr.runner.runner import Runner
+from axlr.store.database import StorageError, Write
+from axlr.store.postgres import Postgres
+from axlr.store.transaction import Transaction
+
+CHANNEL = "axlr"
+MAX_PAUSE_SECONDS = 2
+
+_NOTIFY = text(f"SELECT pg_notify('{CHANNEL}', :notice)")
+_VERSIONS = text("SELECT id, version FROM sessions WHERE id = ANY(string_to_array(:ids, ' '))")
+
+
+class Relay:
+    def __init__(self, runner: Runner, database: Postgres) -> None:
+        self._runner, self._store = runner, runner.parts.store
+        self._node = new_id()
+        self._line = Line(database, CHANNEL, self._hear)
+        self._store.observers.append(self._announce)
+        self._store.on_contention = self._ask_for_a_pause
+
+    async def start(self) -> None:
+        await self._poll()
+        self._line.repeat(self._poll, self._runner.parts.config.runs.heartbeat_seconds, self._line.lost)
+
+    async def close(self) -> None:
+        await self._line.close()
+
+    def _announce(self, transaction: Transaction, work: Work) -> None:
+        change, before = work.change, transaction.holder_before
+        if change.events or change.cancelled or change.deleted or (before and before != work.claim.holder):
+            transaction.writes.append(Write(_NOTIFY, {"notice": f"{self._node} {work.id} "}))
+
+    def _ask_for_a_pause(self, work_id: str, seconds_lost: float) -> None:
+        """A turn that streams commits without a break, and a command on another node would lose every race to it."""
+        pause = min(0.05 + 3 * seconds_lost, MAX_PAUSE_SECONDS)
+        self._store.database.submit([Write(_NOTIFY, {"notice": f"{self._node} {work_id} {pause}"})], lambda error: None)
+
+    def _hear(self, channel: str, notice: str) -> None:
+        with suppress(ValueError):  # anyone who may connect may notify
+            node, work_id, pause = notice.split(" ")
+            if node == self._node:
+                return
+            run = self._runner.runs.get(work_id)
+            if not pause:
+                self._store.journal.outdate(work_id)
+                if run:
+                    self._line.spawn(self._recheck(work_id))
+            elif run:
+                run.give_way(min(MAX_PAUSE_SECONDS, float(pause)))
+
+    async def _recheck(self, work_id: str) -> None:
+        with suppress(StorageError):
+            if run := self._runner.runs.get(work_id):
+                await run.recheck()
+
+    async def _poll(self) -> None:
+        journal = self._store.journal
+        followed = list(journal.followers)
+        versions = dict(await self._line.ask(_VERSIONS, ids=" ".join(followed)))
+        for session_id in followed:
+            for follower in journal.followers.get(session_id, ()):
+                if follower.version != versions.get(session_id):
+                    follower.outdate()
+        await asyncio.gather(*map(self._recheck, list(self._runner.runs)))
