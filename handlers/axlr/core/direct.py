@@ -36,11 +36,11 @@ class DirectCall(Work):
         if self.call.fenced:
             self.finish(outcome.uncertain(LOST))
 
-    def distrust(self, warning: str) -> None:
+    def distrust(self, warning: str, revision: int) -> None:
         if self.call.fenced:
             self.recover()
         else:
-            self._reopen(self.call, warning)
+            self._doubt(self.call, warning, revision)
             self.claim.holder = None
 
     def seal(self) -> None:

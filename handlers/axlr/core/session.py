@@ -226,19 +226,20 @@ class Session(Work):
             if not self.record.packing:
                 self._emit("turn.restarted", {"discard_after": turn.kept_through})
 
-    def distrust(self, warning: str) -> None:
+    def distrust(self, warning: str, revision: int) -> None:
+        self.record.revision = max(self.record.revision, revision)
         for call in self.calls:
-            if call.result is None and not call.fenced:
-                self._reopen(call, warning)
-            self._distrust_tool(call.tool)
+            if call.result is None and not call.fenced and not self.cancelling:
+                self._doubt(call, warning, revision)
+                self._distrust_tool(call.tool)
         if self.running or self.cancelling:
             self.recover()
-        elif self.busy and self.calls:
-            self._await_fresh_decisions()
-        elif self.busy:
-            self.fail("restored", warning)
-        else:
-            self.revise()
+        elif self.calls:
+            if not self.busy:
+                self._open_operation()
+            self._advance()
+        else:  # the model would ask again for calls that a rule lets run unseen
+            self.fail("restored", "The store was restored or copied during this operation, and has none of the rest.")
 
     def append(self, entry: Entry) -> None:
         record = self.record

@@ -97,8 +97,12 @@ class Work(ABC):
         """Take up work whose holder is gone."""
 
     @abstractmethod
-    def distrust(self, warning: str) -> None:
-        """Forget every approval that has no result: the store was restored, and the calls may have run since."""
+    def distrust(self, warning: str, revision: int) -> None:
+        """Forget every approval that has no result: the store was restored, and the calls may have run since.
+
+        Nothing is left queued. `revision` is above any that a client can have seen of this work in another store, and
+        revisions go on from there, so that no decision that was sent to that store fits this one.
+        """
 
     def seal(self) -> None:  # noqa: B027 - only a session has events to seal
         """Finish `change` for the store."""
@@ -150,6 +154,11 @@ class Work(ABC):
         call.decision = call.approver = call.reason = None
         call.by_policy, call.warning = False, warning
         self.change.calls[call.call_id] = call
+
+    def _doubt(self, call: Call, warning: str, revision: int) -> None:
+        self._reopen(call, warning)
+        call.revision = max(call.revision + 1, revision)
+        call.waiting_since = timestamp()  # or it could expire before anyone has seen the warning
 
     def _settle(self, call: Call, ending: Outcome) -> None:
         self._move(call, ending.status)
