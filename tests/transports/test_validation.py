@@ -124,3 +124,11 @@ def test_a_message_never_repeats_a_value_and_cuts_a_long_name(clients):
     assert len(reply["body"]["error"]["message"]) < 200
     reply = clients.grpc("StartTurn", TURN | {"expected_revision": "hunter2"})
     assert "hunter2" not in json.dumps(reply)
+
+
+def test_a_long_refusal_fits_grpcs_trailers_and_is_the_same_everywhere(clients):
+    arguments = {"path": "a"} | {f"{number}{'😀' * 200}": 1 for number in range(50)}
+    request = {"arguments": arguments, "idempotency_key": new_key(), "request_id": "long"}
+    first, *others = (clients.send(transport, "Read", request) for transport in ENVELOPED)
+    assert code_of(first) == (422, "invalid_arguments")
+    assert others == [first, first]

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from axlr.core.values import Json
 
-# `import connexion` loads three HTTP clients, for remote references, OAuth and its test client. They are about half of
+# `import connexion` loads three HTTP clients, for remote references, OAuth and its test client. They are nearly half of
 # its import time and memory, and nothing here calls them.
 UNUSED_IMPORTS = ("requests", "httpx", "starlette.testclient")
 
@@ -45,14 +45,28 @@ with _deferred(UNUSED_IMPORTS):
     from connexion.middleware.abstract import ROUTING_CONTEXT
     from connexion.middleware.request_validation import RequestValidationMiddleware
     from connexion.middleware.routing import RoutingMiddleware
+    from connexion.operations.openapi import OpenAPIOperation
     from connexion.resolver import Resolver
     from connexion.spec import OpenAPISpecification
 
 
+class _JsonOperation(OpenAPIOperation):
+    def body_definition(self, content_type: str | None = None) -> Json:
+        """Every body is JSON. connexion would match media types by glob, four times for each request."""
+        body: Json = self.request_body
+        return body["content"]["application/json"] if body else {}
+
+
 class _OpenApi31(OpenAPISpecification):
+    operation_cls = _JsonOperation
+
     @classmethod
     def _validate_spec(cls, spec: Json) -> None:
         """connexion's meta-schema is that of 3.0. The tests validate the document against 3.1."""
+
+
+def _no_parser(*_: object) -> None:
+    """connexion builds two URI parsers for each request, and only its own validators use them."""
 
 
 class Stack:
@@ -69,7 +83,7 @@ class Stack:
         self.validate = RequestValidationMiddleware(validated)
         # The validators that connexion ships are Draft 4, and accept duplicate keys and NaN.
         validators = {"parameter": parameters, "body": {"application/json": body}}
-        self.validate.add_api(specification, resolver=resolver, validator_map=validators)
+        self.validate.add_api(specification, resolver=resolver, validator_map=validators, uri_parser_class=_no_parser)
         self.route = RoutingMiddleware(routed)
         self.route.add_api(specification, resolver=resolver)
         mount: Any = self.route.router.routes[0]

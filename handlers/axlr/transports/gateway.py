@@ -17,6 +17,9 @@ from axlr_contract.verbs import Verb
 
 logger = logging.getLogger(__name__)
 
+MAX_MESSAGE_BYTES = 1000
+"""gRPC carries a message three times in its trailers, and clients drop trailers of more than 8 KiB."""
+
 
 class Envelope(NamedTuple):
     """A reply on operations, MCP and gRPC."""
@@ -42,6 +45,8 @@ def refusal(cause: Exception, request_id: str, action: str) -> Envelope:
         exc_info=cause if unexpected else None,
         extra={"request_id": request_id, "action": action[:200], "code": error.code, "cause": error.message},
     )
+    if len(message := error.message.encode(errors="replace")) > MAX_MESSAGE_BYTES:
+        error = ApiError(error.code, f"{message[:MAX_MESSAGE_BYTES].decode(errors='ignore')}...")
     body = {"error": {"code": error.code, "message": error.message, "request_id": request_id}}
     return Envelope(error.status, request_id, msgspec.json.encode(body), error)
 
