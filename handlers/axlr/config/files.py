@@ -1,9 +1,13 @@
-"""Reading and writing the small text files that an operator keeps."""
+"""Reading and writing the files that an operator keeps."""
 
+import errno
 import os
 import stat
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -29,20 +33,33 @@ def read_text(path: Path, limit: int) -> str:
 def write_atomically(path: Path, text: str) -> None:
     """A reader sees the old file or the new one. A new file is owner-only; an old one keeps its owner and mode."""
     path = path.resolve()
+    with staged(path, overwrite=True) as file:
+        if path.exists():
+            old = path.stat()
+            os.fchown(file.fileno(), old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+            os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+        file.write(text.encode())
+
+
+@contextmanager
+def staged(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
+    """An owner-only file that gets the name `path`, durably, only if the block ends well."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            if path.exists():
-                old = path.stat()
-                os.fchown(descriptor, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
-                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            file.write(text)
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
             file.flush()
             os.fsync(descriptor)
+        if not overwrite and path.exists():
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
         Path(temporary).replace(path)
     finally:
         Path(temporary).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
     try:
         os.fsync(folder)
     finally:

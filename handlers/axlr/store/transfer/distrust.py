@@ -1,0 +1,82 @@
+"""What was under way when a dump was taken went on in the store that it came from. None of it may go on here too."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy import ClauseElement, Connection, select, union
+
+from axlr.core.session import Session
+from axlr.store.database import Database, Row, StorageError, Write
+from axlr.store.journal import unfinished_message
+from axlr.store.tables import calls, sessions
+from axlr.store.transaction import Ref, Store, Transaction
+
+_OPEN = union(
+    select(sessions.c.id, sessions.c.id.label("session_id")).where(sessions.c.holder.is_not(None)),
+    select(calls.c.session_id, calls.c.session_id.label("again")).where(
+        calls.c.status == "pending_approval", calls.c.session_id.is_not(None)
+    ),
+    select(calls.c.id, calls.c.session_id).where(
+        calls.c.status.in_(("pending_approval", "running")), calls.c.session_id.is_(None)
+    ),
+)
+
+
+@dataclass(slots=True)
+class Distrusted:
+    waiting_calls: int = 0
+    uncertain_calls: int = 0
+    stopped_turns: int = 0
+
+
+def distrust(connection: Connection, warning: str) -> Distrusted:
+    """Within the connection's transaction. It leaves no work queued."""
+    return asyncio.run(_distrust(Store(_Uncommitted(connection)), warning))
+
+
+async def _distrust(store: Store, warning: str) -> Distrusted:
+    # No record is revised once a millisecond for long, so this also passes an earlier restore of the same backup.
+    revision = time.time_ns() // 10**6
+    counts = Distrusted()
+
+    async def change(ref: Ref, transaction: Transaction) -> None:
+        work = await transaction.edit(ref)
+        if isinstance(work, Session) and work.busy:
+            work.unfinished = await unfinished_message(store.database, work.record)
+            counts.stopped_turns += 1
+        work.distrust(warning, revision)
+        statuses = [call.status for call in work.change.calls.values()]
+        counts.waiting_calls += statuses.count("pending_approval")
+        counts.uncertain_calls += statuses.count("uncertain")
+
+    for row in await store.database.fetch(_OPEN):
+        await store.transact(partial(change, Ref(*row)))
+    return counts
+
+
+class _Uncommitted(Database):
+    """A transaction that is already open, so that the store's own code can work in it."""
+
+    shared = False
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection.dialect)
+        self._execute = connection.execute
+
+    async def open(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
+
+    async def fetch(self, statement: ClauseElement, /, **parameters: object) -> list[Row]:
+        return [tuple(row) for row in self._execute(statement, parameters)]  # type: ignore[call-overload]
+
+    async def _transact(self, submissions: Sequence[Sequence[Write]]) -> None:
+        for writes in submissions:
+            for statement, parameters, guarded in writes:
+                if not self._execute(statement, parameters).rowcount and guarded:  # type: ignore[call-overload]
+                    raise StorageError("a record's version disagrees with its row")
