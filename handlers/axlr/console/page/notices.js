@@ -1,0 +1,80 @@
+// What interrupts the user: passing messages, outages and dialogs. None of them moves the page beneath.
+
+import { Refusal } from "./api.js";
+import { button, fill, h } from "./dom.js";
+import { plain } from "./text.js";
+
+const TOAST_MILLISECONDS = 8000;
+const outages = new Map();
+let toastTimer;
+
+export function toast(message) {
+  const element = document.getElementById("toast");
+  fill(element, sentence(message));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => fill(element), TOAST_MILLISECONDS);
+}
+
+/** An event handler that runs once at a time, and shows its failure. */
+export function attempt(action) {
+  let running = false;
+  return async (event) => {
+    event?.preventDefault();
+    if (running) return;
+    running = true;
+    try {
+      await action(event);
+    } catch (error) {
+      toast(error.message);
+      if (!(error instanceof Refusal)) throw error;
+    } finally {
+      running = false;
+    }
+  };
+}
+
+/** A repeated action whose failure is on show until it works again. */
+export function watched(action) {
+  return async () => {
+    try {
+      await action();
+      outages.delete(action);
+    } catch (error) {
+      const passing = !["closed", "locked", "forbidden"].includes(error.code);
+      outages.set(action, passing ? `${error.message}. Trying again…` : error.message);
+      if (!(error instanceof Refusal)) reportError(error);
+    }
+    const [message = ""] = outages.values();
+    const element = document.getElementById("outage");
+    if (element.textContent !== sentence(message)) fill(element, sentence(message));
+  };
+}
+
+export const sentence = (message) => plain(message.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()));
+
+/** Resolves to whether the user chose `action`. Without one, the dialog only informs. */
+export function dialog(title, content, action, style = ".primary") {
+  const close = (value) => () => element.close(value);
+  const form = h(
+    "form",
+    { onsubmit: attempt(close("yes")) },
+    h("h2", title),
+    content,
+    h("footer", button(action ? "Cancel" : "Close", close("")), action && h(`button${style}`, action)),
+  );
+  const element = h("dialog", { "aria-label": title }, form);
+  document.body.append(element);
+  element.showModal();
+  return new Promise((resolve) => {
+    element.addEventListener("close", () => {
+      element.remove();
+      resolve(element.returnValue === "yes");
+    });
+  });
+}
+
+/** Resolves to a line of text, or to null if the user cancels. */
+export async function askFor(title, label, value, maxlength) {
+  const input = h("input", { value, maxlength, autofocus: true, onfocus: () => input.select() });
+  return (await dialog(title, h("label.field", label, input), "Save")) ? input.value.trim() : null;
+}
