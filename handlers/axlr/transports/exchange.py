@@ -11,6 +11,7 @@ from axlr.core.events import Event
 from axlr.core.values import new_id
 from axlr.transports.gateway import refusal
 from axlr.transports.http_server import Connection
+from axlr.transports.sockets import JOIN_BYTES
 from axlr.transports.validation import MAX_BODY_BYTES, quoted, too_large, usable_request_id
 
 JSON = b"application/json"
@@ -30,6 +31,7 @@ class Exchange:
         self.request_id = usable_request_id(self.header(b"x-request-id")) or new_id()
         self.reply_headers: list[tuple[bytes, bytes]] = []
         self.started = False
+        self._between_frames = False
 
     def header(self, name: bytes) -> str | None:
         value = self.headers.get(name)
@@ -75,27 +77,46 @@ class Exchange:
     async def reply(self, status: int, body: bytes | None, content_type: bytes = JSON) -> None:
         headers = [] if body is None else [(b"content-type", content_type), (b"content-length", b"%d" % len(body))]
         await self.start(status, headers)
-        await self.send({"type": "http.response.body", "body": body or b""})
+        await self._write(body or b"", last=True)
 
     async def send_events(self, events: Sequence[Event]) -> None:
-        frames = b"".join([b"id: %d\nevent: %b\ndata: %b\n\n" % (at, kind.encode(), data) for at, kind, data in events])
+        self._between_frames = False
         if not self.started:
             await self.start(200, _STREAM_HEADERS)
-        elif not frames:
-            frames = b": keep-alive\n\n"
+        elif not events:
+            await self._write(b": keep-alive\n\n")
+        frames = bytearray()
+        for sequence, kind, data in events:
+            frames += b"id: %d\nevent: %b\ndata: " % (sequence, kind.encode())
+            if len(frames) + len(data) > JOIN_BYTES:
+                await self._write(frames)
+                await self._write(data)
+                frames = bytearray()
+            else:
+                frames += data
+            frames += b"\n\n"
         if frames:
-            await self.send({"type": "http.response.body", "body": frames, "more_body": True})
+            await self._write(frames)
+        self._between_frames = True
+
+    async def _write(self, data: bytes | bytearray, *, last: bool = False) -> None:
+        """In slices, so that a client that stops reading holds one of them in the buffers, not copies of the whole."""
+        rest = memoryview(data)
+        while len(rest) > JOIN_BYTES:
+            await self.send({"type": "http.response.body", "body": rest[:JOIN_BYTES], "more_body": True})
+            rest = rest[JOIN_BYTES:]
+        await self.send({"type": "http.response.body", "body": rest, "more_body": not last})
 
     async def end_events(self, comment: bytes = b"") -> None:
         if not self.started:
             await self.start(200, _STREAM_HEADERS)
-        await self.send({"type": "http.response.body", "body": comment and b": %b\n\n" % comment})
+        await self._write(comment and b": %b\n\n" % comment, last=True)
 
     async def fail(self, cause: Exception) -> None:
         status, _, body, error = refusal(cause, self.request_id, f"{self.scope['method']} {self.scope['path']}")
         if not self.started:
             await self.reply(status, body)
-        elif error and status != 500 and self.connection.stream:
+        elif error and status != 500 and self._between_frames:
             await self.end_events(error.code.encode())
         else:
             self.connection.abort()
