@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from tests.support.api import Refused, new_key, refused
 from tests.support.chat import Chat
@@ -15,7 +22,7 @@ from tests.support.waiting import eventually
 
 PLANS = st.lists(st.booleans(), min_size=1, max_size=3) | st.sampled_from(["answer", "slow answer"])
 """What the model does with a prompt. A list asks for that many calls, and each true one runs until it is released."""
-RESTARTS_IN_A_RUN = 1
+RESTARTS_IN_A_RUN = 2
 
 
 @dataclass
@@ -64,6 +71,16 @@ class Lifecycle(RuleBasedStateMachine):
                 self.status = "streaming"
                 return
         self.status = "complete"
+
+    @initialize(later=st.lists(st.booleans(), max_size=2), picks=st.lists(st.integers(0, 2), max_size=2))
+    def begin_with_a_running_call(self, later, picks):
+        """Few short random runs would get this far by themselves."""
+        self.settles_as_expected()
+        self.prompt([True, *later])
+        for pick in (*picks, 0):
+            self.settles_as_expected()
+            if self.status == "approval":
+                self.decide(pick, "approve")
 
     @rule(plan=PLANS)
     def prompt(self, plan):
@@ -139,25 +156,24 @@ class Lifecycle(RuleBasedStateMachine):
         return self.call_ids[self.calls.index(call)]
 
     def observe(self):
-        session = self.chat.session()
         listed = self.api.get("/v1/tool-calls", session_id=self.chat.id)["calls"] if self.calls else []
+        session = self.chat.session()  # Read last, so that its revision is no older than the statuses.
         statuses = {call["call_id"]: call["status"] for call in listed}
         self.revision = session["revision"]
         self.call_ids = [call["call_id"] for message in session["messages"] for call in message.get("tool_calls", ())]
         runs = [call.charge.runs for call in self.calls]
-        return session, (session["status"], [statuses.get(call_id) for call_id in self.call_ids], runs)
+        return session["status"], [statuses.get(call_id) for call_id in self.call_ids], runs
 
     @invariant()
     def settles_as_expected(self):
         expected = self.status, [call.status for call in self.calls], [call.runs for call in self.calls]
         try:
-            eventually(lambda: self.observe()[1] == expected)
-        finally:
-            session, observed = self.observe()
-            assert observed == expected
+            eventually(lambda: self.observe() == expected)
+        except AssertionError:
+            assert self.observe() == expected
         if self.status != "streaming":
             self.journal += self.chat.events(len(self.journal))
-            check_agreement(session, self.journal)
+            check_agreement(self.chat.session(), self.journal)
 
     def teardown(self):
         session = self.chat.session()
@@ -170,5 +186,5 @@ class Lifecycle(RuleBasedStateMachine):
 
 def test_the_lifecycles_hold_under_any_order_of_commands_and_crashes(deploy, model):
     server = deploy()
-    options = settings(max_examples=8, stateful_step_count=30, phases=[Phase.generate])
+    options = settings(max_examples=12, stateful_step_count=14, phases=[Phase.generate])
     run_state_machine_as_test(lambda: Lifecycle(server, model), settings=options)

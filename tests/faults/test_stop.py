@@ -1,7 +1,5 @@
 """SIGTERM and SIGINT stop intake, end streams, give running calls 10 s, and exit 0."""
 
-import http.client
-import json
 import signal
 
 import httpx2
@@ -14,15 +12,6 @@ from tests.support.model import Gate, Reply
 from tests.support.waiting import PATIENCE, eventually
 
 
-def send_long_poll(server, session_id):
-    """The connection, once the server has read a StreamEvents that would wait 30 s."""
-    connection = http.client.HTTPSConnection(server.address, context=server.ssl_context(), timeout=PATIENCE)
-    body = json.dumps({"session_id": session_id, "wait_ms": 30_000})
-    connection.request("POST", "/v1/operations/StreamEvents", body, {"Content-Type": "application/json"})
-    server.api().new_session()  # Sent later and answered only after a commit.
-    return connection
-
-
 def test_a_stop_ends_streams_lets_a_running_call_finish_and_loses_nothing(deploy, model):
     server = deploy(forked=False)
     api, gate, charge, direct = server.api(), Gate(), Charge(server, held=True), Charge(server, held=True)
@@ -33,17 +22,11 @@ def test_a_stop_ends_streams_lets_a_running_call_finish_and_loses_nothing(deploy
     api.decide_call(direct_id)
     direct.wait_until_started()
     gate.wait()
-    long_poll = send_long_poll(server, idle.id)
 
-    with api.stream(idle.id) as events:
+    with api.stream(idle.id) as events, api.long_poll(idle.id) as reply:
         server.process.send_signal(signal.SIGTERM)
         assert list(events) == []
-    assert json.load(long_poll.getresponse())["body"] == {
-        "events": [],
-        "next_sequence": 0,
-        "end_reason": "server_stopping",
-    }
-    long_poll.close()
+        assert reply() == {"events": [], "next_sequence": 0, "end_reason": "server_stopping"}
     try:
         assert api.request("POST", "/v1/sessions", {"model": "fake"}).json()["error"]["code"] == "server_stopping"
     except httpx2.TransportError:

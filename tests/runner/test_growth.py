@@ -5,12 +5,18 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.waiting import eventually
+
 
 def stored_bytes(server):
-    [file] = server.state_dir.glob("*.db")
-    with closing(sqlite3.connect(f"file:{file}?mode=ro", uri=True)) as database:
-        [(size,)] = database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
-    return size
+    """Of the store and the search index, once the index has caught up. Write-ahead logs are reused, and not counted."""
+    eventually(lambda: server.api().get("/v1/search", q="question")["complete"])
+    total = 0
+    for file in server.state_dir.glob("*.db"):
+        with closing(sqlite3.connect(f"file:{file}?mode=ro", uri=True)) as database:
+            [(size,)] = database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+            total += size
+    return total
 
 
 @pytest.mark.sqlite

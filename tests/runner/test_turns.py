@@ -9,7 +9,7 @@ from tests.support.api import Refused, refused, text_of, types_of
 from tests.support.effects import Charge
 from tests.support.invariants import payloads
 from tests.support.model import Call, Gate, HttpError, Raw, Reply, sse
-from tests.support.waiting import race
+from tests.support.waiting import eventually, race
 
 
 def error_codes(events):
@@ -190,13 +190,14 @@ def test_arguments_that_are_no_json_object_give_an_error_result_and_a_valid_hist
 def test_nul_is_kept_and_text_that_is_not_unicode_is_replaced(api, new_chat):
     command = {"program": "/bin/sh", "args": ["-c", r"printf 'a\377\376b\000c'"]}
     chat = new_chat(Reply("half \ud83d of a pair, nul \0", calls=[Call("local_exec", command)]))
-    [call_id] = chat.pause("nul \0 here")
+    [call_id] = chat.pause("nul \0 here, quokka")
     chat.approve(call_id)
 
     prompt, said, *_ = chat.session()["messages"]
-    assert prompt["content"] == chat.script.requests[0].prompt == "nul \0 here"
+    assert prompt["content"] == chat.script.requests[0].prompt == "nul \0 here, quokka"
     assert said["content"] == "half \ufffd of a pair, nul \0"
     assert api.call(call_id)["result"]["output"]["stdout"] == "a\ufffd\ufffdb\0c"
+    eventually(lambda: chat.id in [hit["session_id"] for hit in api.get("/v1/search", q="quokka")["hits"]])
     chat.assert_usable()
 
 

@@ -1,13 +1,14 @@
 """A synchronous client for tests. Whatever it sends or receives is checked against the OpenAPI document."""
 
+import http.client
 import json
 import secrets
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx2
 import pytest
 
-from tests.support.conformance import check_event, check_exchange
+from tests.support.conformance import check_event, check_exchange, check_schema
 from tests.support.waiting import PATIENCE, eventually
 
 ENDINGS = frozenset(
@@ -166,6 +167,22 @@ class Api:
         assert events, f"the operation left no events: {operation}"
         assert events[-1]["type"] in ENDINGS, f"the operation did not end: {events}"
         return events
+
+    @contextmanager
+    def long_poll(self, session_id, after=0):
+        """Enters once the server has a StreamEvents that would wait 30 s, with a function that reads its body."""
+
+        def read_body():
+            page = json.load(connection.getresponse())["body"]
+            check_schema("EventPage", page)
+            return page
+
+        context = self.deployment.ssl_context(self.principal)
+        with closing(http.client.HTTPSConnection(self.deployment.address, context=context)) as connection:
+            request = json.dumps({"session_id": session_id, "after": after, "wait_ms": 30_000})
+            connection.request("POST", "/v1/operations/StreamEvents", request, {"Content-Type": "application/json"})
+            self.new_session()  # Sent later, and answered only after a commit.
+            yield read_body
 
     def wait_for_event(self, session_id, kind, after=0):
         """The first event of that type."""

@@ -176,3 +176,12 @@ def test_the_verb_returns_128_events_unless_told_otherwise(new_chat):
     journal = chat.prompt()
     assert page(chat) == (journal[:128], 128, "event_limit")
     assert page(chat, after=128) == (journal[128:], len(journal), "snapshot")
+
+
+def test_deleting_a_session_ends_its_streams(api, finished):
+    chat, journal = finished
+    with api.stream(chat.id) as events, api.long_poll(chat.id, after=len(journal)) as reply:
+        assert list(islice(events, len(journal))) == journal
+        api.delete(chat.path)
+        assert list(events) == []
+        assert reply() == {"events": [], "next_sequence": len(journal), "end_reason": "cancelled"}

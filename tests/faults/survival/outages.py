@@ -49,8 +49,7 @@ async def disk(site, options):
                 with _filled(volume) if volume else writes_failing(deployment.process):
                     await _until_refused(site)
                     await asyncio.sleep(chance.uniform(0, 2))
-        assert deployment.running
-        await load.audit()
+        assert deployment.running, "the full disk ended the server"
         site.kill()
         await site.start()
         return {"fills": options.fills, "by": "tmpfs" if volume else "file size limit", **await load.audit()}
