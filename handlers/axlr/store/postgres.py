@@ -56,7 +56,7 @@ class Postgres(Database):
 
     def __init__(self, url: str) -> None:
         super().__init__(PGDialect(paramstyle="pyformat"))  # type: ignore[no-untyped-call]
-        self._address = _address(url)
+        self._address = connection_settings(url)
         self._redact = Redactor([self._address.get("password", "")])
         self._committer = Pipeline(self._connect)
         self._readers = [Pipeline(self._connect) for _ in range(READERS)]
@@ -122,7 +122,7 @@ def _lock_order(writes: Sequence[Write]) -> str:
     return str(writes[0].parameters.get("key", "")) if writes else ""
 
 
-def _address(url: str) -> dict[str, Any]:
+def connection_settings(url: str) -> dict[str, Any]:
     """libpq's own complaint would quote the URL, and it takes part of a badly escaped password for a host or name."""
     try:
         given: dict[str, Any] | None = conninfo_to_dict(url)

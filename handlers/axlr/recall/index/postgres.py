@@ -1,6 +1,8 @@
 """The index in the store's PostgreSQL database: its full-text index for postings, pg_trgm, and pgvector on demand."""
 
-from contextlib import AbstractContextManager, nullcontext
+import os
+import socket
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -11,13 +13,14 @@ from sqlalchemy.exc import DBAPIError
 from axlr.recall.index.base import IN_PERIOD, KEY_PREFIX, READERS, Index, Probe, Sql
 from axlr.recall.types import ALWAYS, Period
 from axlr.store.database import StorageError
+from axlr.store.postgres import connection_settings
 
 WRITER_LOCK = int.from_bytes(b"axlr-idx")
-CONNECT_SECONDS = 3
 
 _TYPES = {int: "bigint", str: "text"}
 _SETTINGS = {
     "idle_in_transaction_session_timeout": "30s",  # a node that is frozen must not keep the writer's lock
+    "lock_timeout": "5s",
     "pg_trgm.similarity_threshold": "0.2",
     "jit": "off",
     "max_parallel_workers_per_gather": "0",
@@ -41,15 +44,9 @@ _VECTOR_SCHEMA = (
 
 
 class PostgresIndex(Index):
-    shared = True
-
     def __init__(self, url: str) -> None:
-        connect = partial(_connect, url)
-        super().__init__(
-            create_engine(
-                "postgresql+psycopg://", creator=connect, pool_size=READERS + 1, pool_pre_ping=True, pool_use_lifo=True
-            )
-        )
+        connect = partial(_connect, connection_settings(url))
+        super().__init__(create_engine("postgresql+psycopg://", creator=connect, pool_size=READERS + 1))
 
     def _begin(self, connection: Connection, *, writing: bool) -> Sql:
         connection.exec_driver_sql(
@@ -59,10 +56,15 @@ class PostgresIndex(Index):
         )
         return _Postgres(connection)
 
+    def _interrupt(self, driver_connection: psycopg.Connection[Any]) -> None:
+        """Cancelling would need an answer from a database that may have stopped answering."""
+        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(driver_connection.fileno())) as line:
+            line.shutdown(socket.SHUT_RDWR)
 
-def _connect(url: str) -> psycopg.Connection[Any]:
+
+def _connect(address: dict[str, Any]) -> psycopg.Connection[Any]:
     # The best plan for a term depends on how common it is, so no statement is prepared.
-    connection = psycopg.connect(url, connect_timeout=CONNECT_SECONDS, prepare_threshold=None)
+    connection = psycopg.connect(prepare_threshold=None, **address)
     connection.execute(";".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items()))
     connection.commit()
     return connection
