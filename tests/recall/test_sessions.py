@@ -126,6 +126,14 @@ def test_pages_follow_each_other_without_gaps_or_repeats(api, model):
         api.get("/v1/search", q="capybara", cursor="x")
 
 
+def test_hits_go_on_past_the_best_hundred(api, model):
+    session = converse(api, model, "wombat", "wombat")
+    forks = {api.post(f"/v1/sessions/{session}/forks")["id"] for _ in range(60)}
+    assert len(found(api, "wombat")) == 100
+    hits = search(api, "wombat", limit=1000)["hits"]
+    assert (len(hits), {hit["session_id"] for hit in hits}) == (122, {session, *forks})
+
+
 def test_an_old_phrase_of_common_words_is_found_behind_many_newer_chunks(api, model):
     old = converse(api, model, "lorem " * 150 + "north east south west")
     converse(api, model, "\n\n".join(["west south east north " * 40] * 400))

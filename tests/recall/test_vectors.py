@@ -125,7 +125,7 @@ def test_a_text_that_the_provider_refuses_does_not_keep_others_out(server, api, 
 @pytest.mark.parametrize("answer", [[[1, 2]], [], [["a", "b", "c"]], [[1, None, 3]], HttpError(200, body=b"[1]")])
 def test_a_malformed_embedding_of_the_query_gives_the_lexical_result(api, model, answer):
     session = converse(api, model, "a puffin")
-    found(api, "puffin")
+    assert found(api, "puffin")
     with embedding_by(model, lambda request: answer):
         assert found(api, "puffin")[0] == (session, 1)
 

@@ -67,12 +67,15 @@ def search(
     if not (visible := view(sql, scope_of(owner), period)):
         return []
     ranked = fusion.search(visible, text, embedded)
-    records = _owned(sql, owner, {chunk.document for chunk in ranked.chunks} - {without or ""})
+    records: dict[str, _Record] = {}
     messages: dict[tuple[str, int], Chunk] = {}
-    for chunk in ranked.chunks:
-        record = records.get(chunk.document)
-        if record and chunk.first <= record.message_count:
-            messages.setdefault((chunk.document, chunk.first), chunk)
+    for batch in ranked.batches:
+        records |= _owned(sql, owner, {chunk.document for chunk in batch} - {without or ""})
+        for chunk in batch:
+            if chunk.document in records and chunk.first <= records[chunk.document].message_count:
+                messages.setdefault((chunk.document, chunk.first), chunk)
+        if len(messages) >= page.stop:
+            break
     shown = list(messages.values())[page]
     bodies = visible.bodies(chunk.id for chunk in shown)
     excerpts = {chunk_id: passages.excerpt(body, ranked.weights) for chunk_id, body in bodies.items()}

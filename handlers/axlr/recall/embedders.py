@@ -115,7 +115,6 @@ class _Local:
 def _load(config: EmbeddingModelConfig) -> Any:
     """One of fastembed's own models, or else a Hugging Face repository or a folder that holds `onnx/model.onnx`."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # they would break the log's lines
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 

@@ -27,16 +27,17 @@ class Engine:
         self._pace = Pace()
         self.index = index_for(config)
         self.vectors = self.workspace = None
+        lease = 3 * config.runs.heartbeat_seconds if config.database_url else 0
         for model in config.embedding_models or ():
             if model.id == config.search.embedding_model:
                 from axlr.recall.embedders import Embedder
                 from axlr.recall.vectors import Vectors
 
-                self.vectors = Vectors(self.index, Embedder(model, catalogue))
+                self.vectors = Vectors(self.index, Embedder(model, catalogue), lease)
         if readable:
             from axlr.recall.workspace import WorkspaceIndex
 
-            self.workspace = WorkspaceIndex(config, self.index, self.vectors, readable)
+            self.workspace = WorkspaceIndex(config, self.index, self.vectors, readable, lease)
 
     async def check_models(self) -> None:
         config = self._config

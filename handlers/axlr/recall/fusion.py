@@ -1,7 +1,8 @@
 """One ranking from four, by reciprocal rank."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from axlr.recall import lexical
@@ -9,6 +10,7 @@ from axlr.recall.index.view import Chunk, View
 
 K = 60
 NEAREST = 100
+BATCH = 200
 # The first two mostly agree, so together they get the say that the vectors get alone.
 FULL_TEXT_WEIGHT, TRIGRAM_WEIGHT, TITLE_WEIGHT, VECTOR_WEIGHT = 0.5, 0.5, 1.0, 1.0
 
@@ -19,8 +21,8 @@ class Embedded(NamedTuple):
 
 
 class Ranked(NamedTuple):
-    chunks: list[Chunk]
-    """Best first. A title is among them only if its document has no text."""
+    batches: Iterator[list[Chunk]]
+    """Best first, and read from the index only when asked for. A title is there only if its document has no text."""
     weights: Mapping[str, float]
 
 
@@ -32,7 +34,7 @@ def search(view: View, text: str, embedded: Embedded | None) -> Ranked:
     def add(ranking: Sequence[int], weight: float) -> None:
         for place, chunk_id in enumerate(ranking, 1):
             scores[chunk_id] += weight / (K + place)
-        chunks.update((chunk.id, chunk) for chunk in view.chunks(set(ranking).difference(chunks)))
+        chunks.update((chunk.id, chunk) for chunk in view.chunks([one for one in ranking if one not in chunks]))
 
     def best_first() -> list[Chunk]:
         return [chunks[chunk_id] for chunk_id in sorted(scores, key=scores.__getitem__, reverse=True)]
@@ -42,7 +44,9 @@ def search(view: View, text: str, embedded: Embedded | None) -> Ranked:
     if embedded:
         add(view.nearest(*embedded, NEAREST), VECTOR_WEIGHT)
     add(_stand_ins(view, by_words.titles, best_first()), TITLE_WEIGHT)
-    return Ranked(best_first(), by_words.weights)
+    rest = [chunk_id for chunk_id in by_words.runners_up if chunk_id not in scores]
+    later = (view.chunks(rest[start : start + BATCH]) for start in range(0, len(rest), BATCH))
+    return Ranked(chain([best_first()], later), by_words.weights)
 
 
 def _stand_ins(view: View, titles: Sequence[Chunk], ranked: Sequence[Chunk]) -> list[int]:

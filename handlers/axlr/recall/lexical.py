@@ -17,10 +17,12 @@ from axlr.recall import words
 from axlr.recall.index.view import Chunk, View
 
 MAX_WORDS = 24
-POSTINGS = 20_000
-CANDIDATES = 200
-TITLE_POSTINGS = 3_000
-TITLE_CANDIDATES = 50
+POSTINGS = 12_000
+CANDIDATES = 100
+MAX_HITS = 1000
+WORDS_TOGETHER = 6
+TITLE_POSTINGS = 500
+TITLE_CANDIDATES = 30
 TITLE_SHARE = 0.5
 """A title counts when it holds this share of the query's weight."""
 
@@ -43,6 +45,8 @@ class Rankings(NamedTuple):
     full_text: list[Chunk]
     trigram: list[Chunk]
     titles: list[Chunk]
+    runners_up: list[int]
+    """Chunks that hold some of the terms, and were not likely enough to be scored."""
     weights: Mapping[str, float]
     """Of each term that was looked for."""
 
@@ -55,7 +59,12 @@ class _Query:
     frequency: dict[str, int]
 
     @property
+    def whole_weight(self) -> float:
+        return sum(max(forms.values()) for forms in self.forms.values())
+
+    @property
     def weights(self) -> dict[str, float]:
+        """Lightest first."""
         return dict(sorted((pair for forms in self.forms.values() for pair in forms.items()), key=lambda pair: pair[1]))
 
 
@@ -68,16 +77,18 @@ class _Score(NamedTuple):
 
 def rank(view: View, text: str) -> Rankings:
     query = _understand(view, text)
-    weights = query.weights
-    ids = _candidates(view, query) | set(_likeliest(view, query, TITLE_POSTINGS, TITLE_CANDIDATES, titles=True))
+    likeliest, least = _likeliest(view, query), TITLE_SHARE * query.whole_weight
+    ids = {*likeliest[:CANDIDATES], *_likeliest_titles(view, query, least)}
+    if len(likeliest) > CANDIDATES:
+        ids.update(_holding_all(view, query))
     scores = list(_score(query, view.chunks(ids), view.mean_length))
     bodies = [score for score in scores if not score.chunk.is_title]
-    least = TITLE_SHARE * sum(max(forms.values()) for forms in query.forms.values())
     return Rankings(
         _best((score.exact, score.chunk) for score in bodies),
         _best((score.loose, score.chunk) for score in bodies),
         _best((one.loose, one.chunk) for one in scores if one.chunk.is_title and one.weight_held >= least),
-        weights,
+        likeliest[CANDIDATES:],
+        query.weights,
     )
 
 
@@ -108,7 +119,7 @@ def _understand(view: View, text: str) -> _Query:
 def _variants(view: View, word: str, frequency: int) -> list[tuple[float, str, int]]:
     """Terms that `word` may be a part or a misspelling of: how alike each is, and in how many chunks."""
     found = {}
-    if len(word) > 3 or not frequency:
+    if not frequency or (len(word) > 3 and frequency <= MAX_HITS):
         for term, chunks in view.containing(word, VARIANTS + 1):
             found[term] = (1 + len(word) / len(term)) / 2, term, chunks
     # Two ids or numbers that differ in one character are not the same thing misspelled.
@@ -122,30 +133,46 @@ def _variants(view: View, word: str, frequency: int) -> list[tuple[float, str, i
     return heapq.nlargest(VARIANTS, found.values())
 
 
-def _candidates(view: View, query: _Query) -> set[int]:
-    found = set(_likeliest(view, query, POSTINGS, CANDIDATES))
-    known = [word for word in query.forms if word in query.frequency]
-    if len(known) > 1 and len(found) == CANDIDATES:
-        # The budget may have left out the common words, or the one chunk among many that has them all in order.
-        together = view.holding(known, CANDIDATES // 4)
-        found.update(together)
-        if len(together) == CANDIDATES // 4:
-            found.update(view.holding(query.phrase[:MAX_WORDS], CANDIDATES // 4, "phrase"))
-    return found
-
-
-def _likeliest(view: View, query: _Query, budget: int, limit: int, *, titles: bool = False) -> list[int]:
-    """The chunks with the greatest weight of terms, as far as `budget` postings tell."""
+def _likeliest(view: View, query: _Query) -> list[int]:
+    """The chunks with the greatest weight of terms, best first, as far as the budget of postings tells."""
     totals: defaultdict[int, float] = defaultdict(float)
-    for term, weight in reversed(query.weights.items()):
-        if not titles and totals and query.frequency[term] > budget and len(totals) >= limit:
-            continue
-        holders = view.holding([term], budget, titles=titles)
-        for chunk in holders:
-            totals[chunk] += weight
-        if (budget := budget - len(holders)) <= 0:
+    weights = query.weights
+    budget = POSTINGS if len(weights) > 1 else MAX_HITS
+    for term, weight in reversed(weights.items()):
+        if query.frequency[term] <= budget or len(totals) < CANDIDATES:
+            holders = view.holding([term], max(budget, MAX_HITS))
+            budget -= len(holders)
+            for chunk in holders:
+                totals[chunk] += weight
+    return _heaviest(totals, MAX_HITS)
+
+
+def _holding_all(view: View, query: _Query) -> list[int]:
+    """The budget may have left out common words, and with them the one chunk among many that has the whole phrase."""
+    known = [word for word in query.forms if word in query.frequency][:WORDS_TOGETHER]
+    together = view.holding(known, CANDIDATES // 4) if len(known) > 1 else []
+    if len(together) == CANDIDATES // 4:
+        together += view.holding(query.phrase[: 2 * WORDS_TOGETHER], CANDIDATES // 4, "phrase")
+    return together
+
+
+def _likeliest_titles(view: View, query: _Query, least: float) -> list[int]:
+    """Once the remaining words weigh less than `least`, no title that is still unseen can count."""
+    totals: defaultdict[int, float] = defaultdict(float)
+    remaining = query.whole_weight
+    for forms in sorted(query.forms.values(), key=lambda forms: max(forms.values()), reverse=True):
+        if remaining < least:
             break
-    return [chunk for _, chunk in heapq.nlargest(limit, zip(totals.values(), totals, strict=True))]
+        remaining -= max(forms.values())
+        for term, weight in forms.items():
+            for chunk in view.holding([term], TITLE_POSTINGS, titles=True):
+                totals[chunk] += weight
+    return _heaviest(totals, TITLE_CANDIDATES)
+
+
+def _heaviest(totals: Mapping[int, float], limit: int) -> list[int]:
+    """Among equals, the newest comes first."""
+    return sorted(sorted(totals, reverse=True), key=totals.__getitem__, reverse=True)[:limit]
 
 
 def _score(query: _Query, chunks: Iterable[Chunk], mean_length: float) -> Iterable[_Score]:

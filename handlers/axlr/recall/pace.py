@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 
-from axlr.store.database import StorageError
+from axlr.store.database import ConflictError, StorageError
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +16,23 @@ BUSY_SHARE = 0.25
 REST_FACTOR = 30
 """Under load, a step is followed by a rest this many times as long."""
 LONGEST_REST_SECONDS = 20
+
+
+@contextmanager
+def renewing(lease: float, renew: Callable[[], Awaitable[object]]) -> Iterator[None]:
+    """Keeps a claim that lasts `lease` seconds alive during the block. With one server there is none, and it is 0."""
+
+    async def keep() -> None:
+        while lease:
+            await asyncio.sleep(lease / 3)
+            with suppress(StorageError, ConflictError):
+                await renew()
+
+    task = asyncio.create_task(keep())
+    try:
+        yield
+    finally:
+        task.cancel()
 
 
 def background_cpu() -> float:

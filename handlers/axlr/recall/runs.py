@@ -7,6 +7,7 @@ from msgspec import Struct
 from axlr.core.values import timestamp
 from axlr.recall.index.base import Sql
 from axlr.recall.types import Mode
+from axlr.store.database import ConflictError
 
 
 class Run(Struct):
@@ -42,10 +43,6 @@ class Runs(Struct):
         return self.held_until <= time.time() if self.current else bool(self.wanted)
 
 
-class ClaimLostError(Exception):
-    """Another node has taken the run over."""
-
-
 def load(sql: Sql, name: str) -> Runs:
     return sql.state(name, Runs) or Runs()
 
@@ -74,10 +71,10 @@ def claim(sql: Sql, name: str, holder: str, seconds: float) -> tuple[Run, bool] 
 
 
 def report(sql: Sql, name: str, holder: str, seconds: float, run: Run) -> None:
-    """Store the progress or the end of a run, and renew the claim on it."""
+    """Store the progress or the end of a run, and renew the claim. It conflicts if another node has taken over."""
     runs = load(sql, name)
     if runs.holder != holder:
-        raise ClaimLostError
+        raise ConflictError
     runs.held_until = time.time() + seconds
     runs.current, runs.last = (None, run) if run.finished_at else (run, runs.last)
     sql.set_state(name, runs)

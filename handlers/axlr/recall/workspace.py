@@ -6,9 +6,8 @@ An update changes the live scope file by file. A rebuild fills a second scope, a
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from axlr.config import Config
@@ -19,10 +18,10 @@ from axlr.recall.index import documents, embeddings
 from axlr.recall.index.base import TITLE, Index, Sql
 from axlr.recall.index.documents import Document, NewChunk
 from axlr.recall.index.view import view
-from axlr.recall.pace import POLL_SECONDS, Pace, background_cpu
+from axlr.recall.pace import POLL_SECONDS, Pace, background_cpu, renewing
 from axlr.recall.runs import Run
 from axlr.recall.types import FileHit, Mode, Readable
-from axlr.store.database import StorageError
+from axlr.store.database import ConflictError, StorageError
 
 if TYPE_CHECKING:
     from axlr.recall.vectors import Vectors
@@ -52,13 +51,14 @@ class _Batch:
 
 
 class WorkspaceIndex:
-    def __init__(self, config: Config, index: Index, vectors: "Vectors | None", readable: Readable) -> None:
+    def __init__(
+        self, config: Config, index: Index, vectors: "Vectors | None", readable: Readable, lease: float
+    ) -> None:
         self.scope = scope_of(config)
-        self._index, self._vectors = index, vectors
+        self._index, self._vectors, self._redact = index, vectors, config.redact
         self._files = Files(config.workspace, config.search.workspace, readable)
         self._pace = Pace(background_cpu)
-        self._holder = new_id()
-        self._lease = 3 * config.runs.heartbeat_seconds if index.shared else 0
+        self._holder, self._lease = new_id(), lease
 
     async def request(self, mode: Mode) -> bool:
         """Returns whether the run has to wait for another."""
@@ -82,7 +82,7 @@ class WorkspaceIndex:
         """None if the index was never built. The rules are asked again, as they may have changed since it was."""
         if not (visible := view(sql, self.scope)):
             return None if runs.load(sql, self.scope).last is None else []
-        ranked = fusion.search(visible, text, embedded).chunks
+        ranked = chain.from_iterable(fusion.search(visible, text, embedded).batches)
         shown = list(islice((one for one in ranked if not one.is_title and self._files.admits(one.document)), limit))
         bodies = visible.bodies(chunk.id for chunk in shown)
         return [FileHit(chunk.document, chunk.first, chunk.last, bodies[chunk.id]) for chunk in shown]
@@ -96,26 +96,19 @@ class WorkspaceIndex:
         if not (claimed := await self._index.write(runs.claim, self.scope, self._holder, self._lease)):
             return False
         run, resumed = claimed
-        heartbeat = asyncio.create_task(self._keep_claim(run))
         try:
-            await self._perform(run, resumed)
-        except runs.ClaimLostError:
+            with renewing(self._lease, lambda: self._write(run, lambda sql: None)):
+                await self._perform(run, resumed)
+        except ConflictError:
             return False
         except Exception as error:
             expected = isinstance(error, OSError | StorageError)
             log.error("indexing the workspace failed", extra={"cause": str(error)}, exc_info=not expected)
-            run.failed, run.error = True, str(error) if expected else "it broke; the server's log has the cause"
-        finally:
-            heartbeat.cancel()
+            run.failed = True
+            run.error = self._redact(str(error)) if expected else "it broke; the server's log has the cause"
         run.finished_at = timestamp()
         await self._write(run, lambda sql: None)
         return True
-
-    async def _keep_claim(self, run: Run) -> None:
-        while self._lease:
-            await asyncio.sleep(self._lease / 3)
-            with suppress(StorageError, runs.ClaimLostError):
-                await self._write(run, lambda sql: None)
 
     async def _write(self, run: Run, job: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Only the holder of the run can write."""
@@ -189,8 +182,7 @@ class WorkspaceIndex:
                 if not await vectors.step():
                     await asyncio.sleep(POLL_SECONDS / 10)
                 await self._pace.give_way(started)
-            error = await self._index.read(embeddings.last_error, vectors.model)
-            run.error = error and f"some passages have no vectors yet: {error}"
+            run.error = await self._index.read(_why_lacking, vectors.model, scope)
 
     async def _sweep(self, run: Run, name: str) -> None:
         while await self._write(run, _shrink, name):
@@ -206,6 +198,12 @@ def _apply(sql: Sql, scope: int, batch: _Batch) -> None:
     documents.remove(sql, batch.void)
     documents.save(sql, added + batch.restamped)
     documents.add_chunks(sql, chunks)
+
+
+def _why_lacking(sql: Sql, model: str, scope: int) -> str | None:
+    if not embeddings.lacking(sql, model, scope):
+        return None
+    return f"some passages have no vectors yet: {embeddings.last_error(sql, model) or 'they are to be tried again'}"
 
 
 def _rename(sql: Sql, names: Sequence[tuple[str, str]]) -> None:

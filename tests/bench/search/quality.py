@@ -1,6 +1,6 @@
 """Recall at 5 of the workspace index, over a part of the standard library, with all-MiniLM-L6-v2.
 
-A query is answered if one of its first five passages overlaps a definition that `queries.tsv` names for it.
+A query is answered if one of its first five passages overlaps a definition that is labelled for it.
 """
 
 import argparse
@@ -48,10 +48,10 @@ def set_up(home):
     return load_config(home / "axlr.json")
 
 
-def read_queries(workspace):
-    lines = Path(__file__).with_name("queries.tsv").read_text().splitlines()
+def read_queries(workspace, name):
+    lines = Path(__file__).with_name(f"{name}.tsv").read_text().splitlines()
     rows = [line.split("\t") for line in lines if not line.startswith("#")]
-    return [(kind, text, [locate(workspace, label) for label in labels]) for kind, text, *labels in rows]
+    return [(name, kind, text, [locate(workspace, label) for label in labels]) for kind, text, *labels in rows]
 
 
 def locate(workspace, label):
@@ -91,11 +91,10 @@ async def build(engine):
 
 async def measure(config, tuning_only):
     engine = Engine(config, None, Catalogue(config), readable_files(config))
-    queries, answered = read_queries(config.workspace), defaultdict(list)
+    names, answered = ["tuning"] if tuning_only else ["held_out", "tuning"], defaultdict(list)
+    queries = [query for name in names for query in read_queries(config.workspace, name)]
     status = await build(engine)
-    for number, (kind, text, labels) in enumerate(queries, 1):
-        if tuning_only and not number % 2:
-            continue
+    for name, kind, text, labels in queries:
         found = await engine.index.read(passages, engine, text, await engine.vectors.query(text, 60))
         row = {
             method: any(
@@ -103,7 +102,7 @@ async def measure(config, tuning_only):
             )
             for method, hits in found.items()
         }
-        for group in ("all", "tuning" if number % 2 else "held out", kind):
+        for group in (name, f"{name}: {kind}"):
             answered[group].append(row)
     await engine.close()
 

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 from msgspec import json
 from sqlalchemy import Connection, Engine, text
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from axlr.recall.index.tables import FORMAT, metadata
 from axlr.recall.types import Period
@@ -152,15 +152,13 @@ class Sql(ABC):
 class Index(ABC):
     """Connects, and makes its tables, on first use. Failures are `StorageError`."""
 
-    shared: bool
-    """Whether other servers work on it too."""
-
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._writer = ThreadPoolExecutor(1, "index-writer")
         self._readers = ThreadPoolExecutor(READERS, "index-reader")
         self._preparing = threading.Lock()
-        self._prepared = False
+        self._prepared = self._closing = False
+        self._in_use: set[Any] = set()
 
     async def read(self, job: Callable[Concatenate[Sql, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """`job` sees the index as it was at one moment."""
@@ -175,14 +173,23 @@ class Index(ABC):
         return
 
     async def close(self) -> None:
+        self._closing = True
         await asyncio.to_thread(self._close)
 
     @abstractmethod
     def _begin(self, connection: Connection, *, writing: bool) -> Sql: ...
 
+    @abstractmethod
+    def _interrupt(self, driver_connection: Any) -> None:
+        """Make the statement that another thread is waiting for fail."""
+
     def _close(self) -> None:
         for threads in (self._readers, self._writer):
-            threads.shutdown(cancel_futures=True)
+            threads.shutdown(wait=False, cancel_futures=True)
+        for connection in list(self._in_use):
+            self._interrupt(connection)
+        for threads in (self._readers, self._writer):
+            threads.shutdown()
         self._engine.dispose()
 
     async def _in(self, threads: ThreadPoolExecutor, job: Callable[[Sql], T]) -> T:
@@ -191,18 +198,31 @@ class Index(ABC):
 
     def _transact(self, job: Callable[[Sql], T], *, writing: bool) -> T:
         with storage_errors():
-            with self._preparing:
-                if not self._prepared:
-                    self._prepare()
-                    self._prepared = True
-            with self._transaction(writing=writing) as sql:
-                return job(sql)
+            try:
+                return self._attempt(job, writing=writing)
+            except DBAPIError as error:
+                # The connection may only be older than the database's last restart. A write may have taken effect.
+                if writing or self._closing or not error.connection_invalidated:
+                    raise
+            return self._attempt(job, writing=False)
+
+    def _attempt(self, job: Callable[[Sql], T], *, writing: bool) -> T:
+        with self._preparing:
+            if not self._prepared:
+                self._prepare()
+                self._prepared = True
+        with self._transaction(writing=writing) as sql:
+            return job(sql)
 
     @contextmanager
     def _transaction(self, *, writing: bool) -> Iterator[Sql]:
         with self._engine.connect() as connection:
-            yield self._begin(connection, writing=writing)
-            connection.commit()
+            self._in_use.add(driver_connection := connection.connection.driver_connection)
+            try:
+                yield self._begin(connection, writing=writing)
+                connection.commit()
+            finally:
+                self._in_use.discard(driver_connection)
 
     def _prepare(self) -> None:
         with self._transaction(writing=False) as sql:

@@ -18,6 +18,7 @@ QUEUE_BATCH = 5000
 DEFINING_KEYS = ("provider", "provider_model_id", "revision", "dimensions", "document_prefix", "query_prefix")
 
 _UNQUEUED = f"search_chunks WHERE id > (SELECT queued_through FROM search_models WHERE id = :model) AND first > {TITLE}"
+_NOT_PAUSED = "EXISTS (SELECT 1 FROM search_models WHERE id = :model AND paused_until <= :now)"
 
 
 class Batch(NamedTuple):
@@ -48,7 +49,7 @@ def define(sql: Sql, models: Sequence[EmbeddingModelConfig], active: str | None)
         elif old != definition and (old or model.id == active):
             forget(sql, model.id)
             row = {"id": model.id, "definition": json.encode(definition).decode()}
-            sql.run("INSERT INTO search_models VALUES (:id, :definition, 0, NULL)", **row)
+            sql.run("INSERT INTO search_models VALUES (:id, :definition, 0, NULL, 0)", **row)
     return faults
 
 
@@ -68,15 +69,21 @@ def forget(sql: Sql, model: str, limit: int = 2**62) -> int:
 
 def has_work(sql: Sql, model: str) -> bool:
     due = "search_unembedded WHERE model = :model AND due <= :now"
-    statement = f"SELECT EXISTS (SELECT 1 FROM {_UNQUEUED}) OR EXISTS (SELECT 1 FROM {due})"
+    statement = f"SELECT {_NOT_PAUSED} AND (EXISTS (SELECT 1 FROM {_UNQUEUED}) OR EXISTS (SELECT 1 FROM {due}))"
     return bool(sql.value(statement, model=model, now=time.time()))
 
 
+def lacking(sql: Sql, model: str, scope: int, attempts: int = MAX_ATTEMPTS) -> bool:
+    """Whether the scope has chunks without a vector that have failed no more than so often."""
+    queued = "search_unembedded WHERE model = :model AND scope = :scope AND attempts <= :attempts"
+    statement = f"SELECT EXISTS (SELECT 1 FROM {_UNQUEUED} AND +scope = :scope) OR EXISTS (SELECT 1 FROM {queued})"
+    return bool(sql.value(statement, model=model, scope=scope, attempts=attempts))
+
+
 def awaited(sql: Sql, model: str, scope: int | None) -> bool:
-    """Whether vectors are on their way for the scope. While the model is failing, none are."""
-    fresh = "search_unembedded WHERE model = :model AND scope = :scope AND attempts = 0"
-    statement = f"SELECT EXISTS (SELECT 1 FROM {_UNQUEUED} AND +scope = :scope) OR EXISTS (SELECT 1 FROM {fresh})"
-    return scope is not None and not last_error(sql, model) and bool(sql.value(statement, model=model, scope=scope))
+    """Whether vectors are on their way for the scope. In the pause after a failure, none are."""
+    working = bool(sql.value(f"SELECT {_NOT_PAUSED}", model=model, now=time.time()))
+    return working and scope is not None and lacking(sql, model, scope, attempts=0)
 
 
 def last_error(sql: Sql, model: str) -> str | None:
@@ -103,6 +110,11 @@ def claim(sql: Sql, model: EmbeddingModelConfig, seconds: float) -> Batch | None
         _reschedule(sql, model.id, chunks, attempts, time.time() + seconds)
     rows = sql.many("id, heading, body", f"search_chunks WHERE {sql.among('id', 'chunks', int)}", chunks=chunks)
     return Batch([row[0] for row in rows], [f"{head}\n{body}" if head else body for _, head, body in rows], attempts)
+
+
+def renew(sql: Sql, model: str, batch: Batch, seconds: float) -> None:
+    statement = f"UPDATE search_unembedded SET due = :due WHERE {_in_batch(sql)} AND attempts = :attempts"
+    sql.run(statement, model=model, chunks=batch.chunks, attempts=batch.attempts, due=time.time() + seconds)
 
 
 def _enqueue(sql: Sql, model: str) -> None:
@@ -134,15 +146,17 @@ def store(sql: Sql, model: str, batch: Batch, vectors: Any) -> None:
     sql.run("UPDATE search_models SET error = NULL WHERE id = :model AND error IS NOT NULL", model=model)
 
 
-def fail(sql: Sql, model: str, batch: Batch, error: str) -> None:
+def fail(sql: Sql, model: str, batch: Batch, error: str, pause: float) -> None:
+    """Nothing is sent to the model for `pause` seconds."""
     attempts = batch.attempts + 1
     due = time.time() + 4**batch.attempts if attempts < MAX_ATTEMPTS else None
     _reschedule(sql, model, batch.chunks, attempts, due)
-    sql.run("UPDATE search_models SET error = :error WHERE id = :model", model=model, error=error.replace("\0", " "))
+    statement = "UPDATE search_models SET error = :error, paused_until = :until WHERE id = :model"
+    sql.run(statement, model=model, error=error.replace("\0", " "), until=time.time() + pause)
 
 
 def retry_failed(sql: Sql, model: str) -> int:
-    sql.run("UPDATE search_models SET error = NULL WHERE id = :model", model=model)
+    sql.run("UPDATE search_models SET error = NULL, paused_until = 0 WHERE id = :model", model=model)
     return sql.run(
         "UPDATE search_unembedded SET attempts = 0, due = 0 WHERE model = :model AND attempts > 0", model=model
     )

@@ -52,8 +52,6 @@ _VECTOR_SCHEMA = (
 
 
 class SqliteIndex(Index):
-    shared = False
-
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / FILE_NAME
         super().__init__(_engine(self._connect))
@@ -100,6 +98,9 @@ class SqliteIndex(Index):
     def _begin(self, connection: Connection, *, writing: bool) -> Sql:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
         return _Sqlite(connection, self)
+
+    def _interrupt(self, driver_connection: sqlite3.Connection) -> None:
+        driver_connection.interrupt()
 
     def _prepare(self) -> None:
         try:

@@ -63,6 +63,7 @@ Table(
     Column("definition", Text, nullable=False),
     Column("queued_through", BigInteger, nullable=False),
     Column("error", Text),
+    Column("paused_until", Double, nullable=False),
 )
 
 Table(

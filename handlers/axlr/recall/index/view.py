@@ -1,6 +1,6 @@
 """Reading from the index. A search gets nothing but a `View`, and a view shows nothing but its one scope."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -49,9 +49,11 @@ class View:
     def nearest(self, model: str, vector: Any, limit: int) -> list[int]:
         return self._sql.nearest(self._scope, model, vector, self._period, limit)
 
-    def chunks(self, ids: Iterable[int]) -> list[Chunk]:
+    def chunks(self, ids: Collection[int]) -> list[Chunk]:
+        """In the order of `ids`."""
         columns = "c.id, (SELECT name FROM search_documents d WHERE d.id = c.document), first, last, time, terms"
-        return list(map(Chunk._make, self._of_chunks(columns, ids)))
+        found = {row[0]: Chunk._make(row) for row in self._of_chunks(columns, ids)}
+        return [found[chunk_id] for chunk_id in ids if chunk_id in found]
 
     def bodies(self, ids: Iterable[int]) -> dict[int, str]:
         return dict(self._of_chunks("id, body", ids))
