@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, cast
 import msgspec
 
 from axlr.core.usage import UNMETERED, Usage
+from axlr.core.values import too_deep
 from axlr.providers.types import Delta, ModelCall, ProviderError, Reply
 from axlr.providers.unicode import repaired, repaired_text
 
@@ -53,12 +54,9 @@ def _arguments(text: str) -> dict[str, Any]:
         value = repaired(json.loads(text))
     if not isinstance(value, dict | None):
         raise ValueError("they are another kind of JSON value")
-    level = [value]
-    for _ in range(ARGUMENT_DEPTH):
-        nested = [part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list)]
-        if not (level := [child for children in nested for child in children]):
-            return value or {}
-    raise ValueError(f"they are nested more than {ARGUMENT_DEPTH} deep")
+    if too_deep(value, ARGUMENT_DEPTH):
+        raise ValueError(f"they are nested more than {ARGUMENT_DEPTH} deep")
+    return value or {}
 
 
 class Reader(ABC, Generic[Event]):
