@@ -36,11 +36,18 @@ export class CallCard {
   /** In a `listing` it says whose call it is, and shows no output, so that it keeps its height when it ends. */
   constructor(call, { listing = false } = {}) {
     const [status, request, ending] = [h("span.status"), h("div.request"), h("div.ending")];
-    const summary = h("summary", h("strong.exact", exact(call.tool)), h("span.gist.exact", gist(call.arguments)), status);
+    const summary = h(
+      "summary",
+      h("strong.exact", exact(call.tool)),
+      h("span.gist.exact", gist(call.arguments)),
+      status,
+    );
     this.element = h("details.call", { open: listing, ontoggle: () => this.update({}) }, summary, request, ending);
     this.#paintStatus = painter(status, (name) => name && pill(...(STATUSES[name] ?? [name, "idle"])));
     this.#paintRequest = painter(request, () => [listing && origin(this.call), requested(this.call)]);
-    this.#paintEnding = painter(ending, () => (isPending(this.call) ? decision(this.call) : outcome(this.call, listing)));
+    this.#paintEnding = painter(ending, () =>
+      isPending(this.call) ? decision(this.call) : outcome(this.call, listing),
+    );
     this.call = {};
     this.update(call);
   }
@@ -57,7 +64,8 @@ export class CallCard {
     const focused = this.element.contains(document.activeElement);
     this.#paintRequest(warning, preview !== undefined);
     this.#paintEnding(status, revision, warning, result !== undefined);
-    if (focused && !this.element.contains(document.activeElement)) this.element.firstChild.focus({ preventScroll: true });
+    if (focused && !this.element.contains(document.activeElement))
+      this.element.firstChild.focus({ preventScroll: true });
   }
 }
 
@@ -81,7 +89,12 @@ function requested({ identity, arguments: given, preview, warning }) {
   const plugin = identity?.kind === "plugin" && [identity.tool_name, " of the server ", identity.plugin_id];
   return [
     warning && h("p.warning", { role: "note" }, h("strong", "Warning. "), prose(warning)),
-    plugin && h("p.origin", "Tool ", plugin.map((part, index) => (index % 2 ? part : h("code", exact(part))))),
+    plugin &&
+      h(
+        "p.origin",
+        "Tool ",
+        plugin.map((part, index) => (index % 2 ? part : h("code", exact(part)))),
+      ),
     preview && diff(preview),
     Object.keys(given).length ? fields(given, (value) => literal(value, !preview)) : h("p.origin", "No arguments."),
   ];
@@ -89,7 +102,10 @@ function requested({ identity, arguments: given, preview, warning }) {
 
 function fields(values, show) {
   const name = (key) => (/^\w+$/.test(key) ? key : exact(JSON.stringify(key)));
-  return h("dl.fields.exact", Object.entries(values).map(([key, value]) => [h("dt", name(key)), h("dd", show(value))]));
+  return h(
+    "dl.fields.exact",
+    Object.entries(values).map(([key, value]) => [h("dt", name(key)), h("dd", show(value))]),
+  );
 }
 
 /** JSON, in which `1` and `"1"` differ. Text of several lines may be unfolded behind a margin. */
@@ -109,16 +125,24 @@ function diff(text) {
 /** The decision names the call and the revision that were drawn, whatever has arrived since. */
 function decision({ call_id, revision }) {
   if (!me.has("approver")) return h("p.verdict", "This call waits for an approver.");
-  const reason = h("input", { placeholder: "Reason, if you deny", "aria-label": "Reason for denying", maxlength: 4096 });
+  const reason = h("input", {
+    placeholder: "Reason, if you deny",
+    "aria-label": "Reason for denying",
+    maxlength: 4096,
+  });
   const hint = h("p.hint", { role: "alert" });
   const decide = (fields) => command("DecideToolCall", { call_id, expected_revision: revision, ...fields });
   const deny = attempt(() => decide({ decision: "deny", reason: reason.value.trim() || undefined }));
-  const approve = approveButton(attempt(() => decide({ decision: "approve" })), (why) => fill(hint, why));
+  const approve = approveButton(
+    attempt(() => decide({ decision: "approve" })),
+    (why) => fill(hint, why),
+  );
   return h("form.decision", { onsubmit: deny }, hint, reason, h("button", "Deny"), approve);
 }
 
 function outcome({ status, decision, approver, reason, result }, brief) {
-  const verdict = decision && `${decision === "approve" ? "Approved" : "Denied"} by ${approver}${reason ? `: ${reason}` : "."}`;
+  const verdict =
+    decision && `${decision === "approve" ? "Approved" : "Denied"} by ${approver}${reason ? `: ${reason}` : "."}`;
   const failure = !(verdict && result?.error?.code === "denied") && result?.error?.message;
   const told = [verdict, failure].filter(Boolean).join(" ");
   const doubt = status === "uncertain" ? "Check its effect by hand." : "Its effect may be partial.";

@@ -12,15 +12,24 @@ const drafts = new Map();
 export class Composer {
   #text = h("textarea", { rows: 2, "aria-label": "Prompt", dir: "auto" });
   #models = h("select", { "aria-label": "Model", onchange: attempt(() => this.#chooseModel()) });
-  #efforts = h("select", { "aria-label": "Reasoning effort", onchange: () => (this.#choice.effort = this.#efforts.value) });
+  #efforts = h("select", {
+    "aria-label": "Reasoning effort",
+    onchange: () => (this.#choice.effort = this.#efforts.value),
+  });
   #send = h("button.primary", "Send");
   #cancel;
   #listed = [];
   #session = { model: me.default_model ?? "", pending: [] };
   /** What the user has picked and not yet sent. */
   #choice = {};
-  #paintModels = painter(this.#models, (names) => [names.map((name) => option(name)), option(ANOTHER, "Another model…")]);
-  #paintEfforts = painter(this.#efforts, (levels) => [option("", "Default effort"), levels.map((level) => option(level))]);
+  #paintModels = painter(this.#models, (names) => [
+    names.map((name) => option(name)),
+    option(ANOTHER, "Another model…"),
+  ]);
+  #paintEfforts = painter(this.#efforts, (levels) => [
+    option("", "Default effort"),
+    levels.map((level) => option(level)),
+  ]);
 
   /** `send` gets `{prompt, model, effort}`. What was typed is kept under `draft` until it has been sent. */
   constructor(draft, send, cancel) {

@@ -47,12 +47,16 @@ export function inboxView(inbox, signal) {
   const cards = new Map();
   const paintDoubts = painter(doubts, () => uncertainCalls(inbox));
   const paintEnd = painter(end, (empty, more) => [
-    empty && h("div.empty", h("h2", "Nothing is waiting"), h("p", "A call that needs a decision appears here by itself.")),
+    empty &&
+      h("div.empty", h("h2", "Nothing is waiting"), h("p", "A call that needs a decision appears here by itself.")),
     more && h("p.aside", "More calls are waiting. They appear as these are decided."),
   ]);
 
   function show() {
-    paintDoubts(inbox.unchecked.map((call) => call.call_id), inbox.uncertain.calls.length);
+    paintDoubts(
+      inbox.unchecked.map((call) => call.call_id),
+      inbox.uncertain.calls.length,
+    );
     if (!inbox.pending) return;
     const waiting = new Set(inbox.pending.calls.map((call) => call.call_id));
     for (const call of inbox.pending.calls) {
@@ -81,8 +85,20 @@ export function inboxView(inbox, signal) {
 
   inbox.addEventListener("change", show, { signal });
   show();
-  const about = me.has("approver") ? "An approved call runs once, exactly as shown." : "Your calls that wait for an approver.";
-  return h("div.scroller", h("div.column", h("header.heading", h("h1", "Inbox"), h("p", about)), doubts, h("h2.waiting", "Waiting for a decision"), list, end));
+  const about = me.has("approver")
+    ? "An approved call runs once, exactly as shown."
+    : "Your calls that wait for an approver.";
+  return h(
+    "div.scroller",
+    h(
+      "div.column",
+      h("header.heading", h("h1", "Inbox"), h("p", about)),
+      doubts,
+      h("h2.waiting", "Waiting for a decision"),
+      list,
+      end,
+    ),
+  );
 }
 
 function uncertainCalls(inbox) {
@@ -90,7 +106,12 @@ function uncertainCalls(inbox) {
   const checked = uncertain.calls.filter((call) => !unchecked.includes(call));
   const card = (call) => {
     const { element } = new CallCard(call, { listing: true });
-    element.append(h("div.decision", button("Mark as checked", () => inbox.check(call, true))));
+    element.append(
+      h(
+        "div.decision",
+        button("Mark as checked", () => inbox.check(call, true)),
+      ),
+    );
     return element;
   };
   const restore = () => checked.forEach((call) => inbox.check(call, false));
@@ -100,6 +121,7 @@ function uncertainCalls(inbox) {
       h("div.cards", unchecked.map(card)),
     ],
     uncertain.next_cursor && h("p.aside", "`axlrctl calls --uncertain` lists the older ones."),
-    checked.length > 0 && button(`Show ${count(checked.length, "uncertain call")} marked as checked`, restore, ".quiet"),
+    checked.length > 0 &&
+      button(`Show ${count(checked.length, "uncertain call")} marked as checked`, restore, ".quiet"),
   ];
 }

@@ -38,15 +38,26 @@ export function listenToKeys() {
 }
 
 export function showKeys() {
-  const meanings = [...Object.entries(SHORTCUTS).map(([key, [meaning]]) => [key, meaning]), ...Object.entries(OTHER_KEYS)];
-  dialog("Keys", h("dl.keys", meanings.map(([key, meaning]) => [h("dt", h("kbd", key)), h("dd", meaning)])));
+  const meanings = [
+    ...Object.entries(SHORTCUTS).map(([key, [meaning]]) => [key, meaning]),
+    ...Object.entries(OTHER_KEYS),
+  ];
+  dialog(
+    "Keys",
+    h(
+      "dl.keys",
+      meanings.map(([key, meaning]) => [h("dt", h("kbd", key)), h("dd", meaning)]),
+    ),
+  );
 }
 
 const focusedCall = () => document.activeElement.closest(".call");
 
 function step(direction) {
   const current = focusedCall();
-  const calls = [...document.querySelectorAll(".call")].filter((call) => call === current || call.dataset.status === "pending_approval");
+  const calls = [...document.querySelectorAll(".call")].filter(
+    (call) => call === current || call.dataset.status === "pending_approval",
+  );
   const next = current ? calls[calls.indexOf(current) + direction] : calls[0];
   next?.firstChild.focus({ preventScroll: true });
   next?.scrollIntoView({ block: "nearest" });

@@ -17,14 +17,19 @@ const CONSENT = [
 ];
 
 export function profileView() {
-  const about = h("p", "A session takes this when its context begins: at the first prompt, and after a clear or a pack.");
+  const about = h(
+    "p",
+    "A session takes this when its context begins: at the first prompt, and after a clear or a pack.",
+  );
   const column = h("div.column", h("header.heading", h("h1", "Profile"), about));
   attempt(async () => column.append(form(await read("GetProfile"))))();
   return h("div.scroller", column);
 }
 
 function form(profile) {
-  const inputs = TEXTS.map(([name, , tag, maxlength]) => Object.assign(h(tag, { name, maxlength }), { value: profile[name] ?? "" }));
+  const inputs = TEXTS.map(([name, , tag, maxlength]) =>
+    Object.assign(h(tag, { name, maxlength }), { value: profile[name] ?? "" }),
+  );
   const share = h("input", { type: "checkbox", checked: profile.share_recent_sessions, "aria-describedby": "consent" });
   const state = h("span.aside", { role: "status" });
   const save = attempt(async () => {
@@ -36,7 +41,15 @@ function form(profile) {
     "form.profile",
     { onsubmit: save, oninput: () => fill(state) },
     inputs.map((input, index) => h("label.field", TEXTS[index][1], input)),
-    h("div.consent", h("label", share, "Share my recent sessions with the model"), h("ul", { id: "consent" }, CONSENT.map((line) => h("li", line)))),
+    h(
+      "div.consent",
+      h("label", share, "Share my recent sessions with the model"),
+      h(
+        "ul",
+        { id: "consent" },
+        CONSENT.map((line) => h("li", line)),
+      ),
+    ),
     h("footer", h("button.primary", "Save"), state),
   );
 }

@@ -11,7 +11,12 @@ const TYPING_MILLISECONDS = 250;
 
 /** The query is kept in the history entry, so that Back returns to the hits. */
 export function searchView() {
-  const input = h("input.query", { type: "search", maxlength: 1000, "aria-label": "Search", placeholder: "A phrase that you half remember" });
+  const input = h("input.query", {
+    type: "search",
+    maxlength: 1000,
+    "aria-label": "Search",
+    placeholder: "A phrase that you half remember",
+  });
   const [hits, end] = [h("div.hits"), h("div", { role: "status" })];
   let timer;
 
@@ -26,9 +31,16 @@ export function searchView() {
     hits.append(...page.hits.map(hit));
     fill(
       end,
-      page.error ? h("p.note.bad", sentence(page.error.message)) : !hits.hasChildNodes() && h("p.aside", "Nothing matches."),
-      page.complete === false && h("p.aside", "Part of the search could not run in time, so hits may be missing."),
-      page.next_cursor && button("Show more", attempt(() => search(page.next_cursor)), ".quiet"),
+      page.error
+        ? h("p.note.bad", sentence(page.error.message))
+        : !hits.hasChildNodes() && h("p.aside", "Nothing matches."),
+      page.complete === false && h("p.aside", "Your latest messages are still being indexed, so hits may be missing."),
+      page.next_cursor &&
+        button(
+          "Show more",
+          attempt(() => search(page.next_cursor)),
+          ".quiet",
+        ),
     );
   }
 
@@ -48,5 +60,10 @@ export function searchView() {
 function hit({ session_id, message_seq, title, excerpt, time }) {
   const name = h("strong");
   titleOf({ id: session_id, title, message_count: message_seq }).then((found) => fill(name, plain(found)));
-  return h("a.hit", { href: `#/sessions/${session_id}/${message_seq}` }, h("header", name, when(time)), h("p", prose(excerpt)));
+  return h(
+    "a.hit",
+    { href: `#/sessions/${session_id}/${message_seq}` },
+    h("header", name, when(time)),
+    h("p", prose(excerpt)),
+  );
 }

@@ -45,7 +45,8 @@ export function sessionView(id, around, signal) {
     reset: () => transcript.reset(),
     prepend: (messages) => transcript.prepend(messages),
     streamed: (deltas) => transcript.streamed(deltas),
-    lost: (error) => fill(element, h("div.empty", h("h1", "This session is not here"), h("p", sentence(error.message)))),
+    lost: (error) =>
+      fill(element, h("div.empty", h("h1", "This session is not here"), h("p", sentence(error.message)))),
     synced(messages, deltas) {
       const { session } = feed;
       heading.inert = composer.element.inert = false;
@@ -125,7 +126,8 @@ function describe(status, owner, usage) {
     STATUSES[status] && pill(...STATUSES[status]),
     owner !== me.principal_id && h("span", plain(owner)),
     requests === 0 && h("span", "No usage yet"),
-    requests > unmetered && h("span", { title: details }, `${number(usage.input_tokens)} tokens in, ${number(usage.output_tokens)} out`),
+    requests > unmetered &&
+      h("span", { title: details }, `${number(usage.input_tokens)} tokens in, ${number(usage.output_tokens)} out`),
     unmetered > 0 && h("span", `${count(unmetered, "request")} not metered`),
     requests > unmetered && cost !== null && h("span", `$${cost.toFixed(cost < 1 ? 4 : 2)}`),
   ];

@@ -10,14 +10,22 @@ const PAGE = 40;
 const MOST_SESSIONS = 1000;
 const POLL_MILLISECONDS = 3000;
 const OPENING_CHARACTERS = 80;
-const ACTIVITY = { streaming: ["busy", "Running"], approval: ["warn", "Needs approval"], interrupted: ["bad", "Interrupted"] };
+const ACTIVITY = {
+  streaming: ["busy", "Running"],
+  approval: ["warn", "Needs approval"],
+  interrupted: ["bad", "Interrupted"],
+};
 const openings = new Map();
 
 /** A session without a title goes by its first words. */
 export async function titleOf({ id, title, message_count }) {
   if (!title && message_count && !openings.has(id)) {
     const page = await read("GetSession", { session_id: id, max_messages: 1 }).catch(() => null);
-    if (page) openings.set(id, page.messages[0].content.trim().slice(0, OPENING_CHARACTERS).replace(/\s+/g, " ").toWellFormed());
+    if (page)
+      openings.set(
+        id,
+        page.messages[0].content.trim().slice(0, OPENING_CHARACTERS).replace(/\s+/g, " ").toWellFormed(),
+      );
   }
   return knownTitle({ id, title });
 }
@@ -26,7 +34,11 @@ const knownTitle = ({ id, title }) => title || openings.get(id) || "Untitled";
 
 export function sidebar(inbox) {
   const talks = me.has("session_client");
-  const menu = h("button.quiet.menu", { "aria-expanded": "false", onclick: () => unfold(menu.ariaExpanded === "false") }, "Menu");
+  const menu = h(
+    "button.quiet.menu",
+    { "aria-expanded": "false", onclick: () => unfold(menu.ariaExpanded === "false") },
+    "Menu",
+  );
   const unfold = (open) => (menu.ariaExpanded = String(open));
   const roles = me.roles.join(", ").replaceAll("_", " ");
   const element = h(
@@ -38,7 +50,12 @@ export function sidebar(inbox) {
       talks && [h("a.item", { href: "#/new" }, "New session"), h("a.item", { href: "#/search" }, "Search")],
       talks ? sessionList(() => markCurrent(element)) : h("div.sessions"),
       talks && h("a.item", { href: "#/profile" }, "Profile"),
-      h("div.who", h("div", h("strong", plain(me.principal_id)), roles !== me.principal_id && h("span", roles)), themeSwitch(), button("Keys", showKeys, ".quiet")),
+      h(
+        "div.who",
+        h("div", h("strong", plain(me.principal_id)), roles !== me.principal_id && h("span", roles)),
+        themeSwitch(),
+        button("Keys", showKeys, ".quiet"),
+      ),
     ),
   );
   addEventListener("hashchange", () => markCurrent(element));
@@ -75,8 +92,14 @@ function sessionList(onPainted) {
     return refresh();
   });
   const paint = painter(element, (rows, more) => [
-    group("Pinned", rows.filter((row) => row.pinned)),
-    group("Sessions", rows.filter((row) => !row.pinned)),
+    group(
+      "Pinned",
+      rows.filter((row) => row.pinned),
+    ),
+    group(
+      "Sessions",
+      rows.filter((row) => !row.pinned),
+    ),
     more && button("Show more", showMore, ".quiet"),
   ]);
 
@@ -84,7 +107,13 @@ function sessionList(onPainted) {
     const { sessions, next_cursor } = await read("ListSessions", { limit });
     const show = () => {
       const focused = element.contains(document.activeElement) && document.activeElement.hash;
-      const row = ({ id, title, status, pinned, updated_at }) => ({ id, title: knownTitle({ id, title }), status, pinned, updated_at });
+      const row = ({ id, title, status, pinned, updated_at }) => ({
+        id,
+        title: knownTitle({ id, title }),
+        status,
+        pinned,
+        updated_at,
+      });
       paint(sessions.map(row), Boolean(next_cursor) && limit < MOST_SESSIONS);
       if (focused) element.querySelector(`a[href="${focused}"]`)?.focus();
       onPainted();

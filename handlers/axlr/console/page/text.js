@@ -31,7 +31,8 @@ export const plain = (text) => alternate(text.split(UNSEEN), same, spell).join("
 /** Prose whose code is set in a fixed width. All other markup stays as it was typed. */
 export function answer(text) {
   const inline = (part) => alternate(part.split(/`([^`\n]+)`/), prose, (code) => h("code", exact(code)));
-  const paragraphs = (part) => part.trim() !== "" && h("p.prose", { dir: "auto" }, inline(part.replace(/^\n+/, "").trimEnd()));
+  const paragraphs = (part) =>
+    part.trim() !== "" && h("p.prose", { dir: "auto" }, inline(part.replace(/^\n+/, "").trimEnd()));
   return alternate(text.split(FENCED), paragraphs, (code) => h("pre.exact", exact(code)));
 }
 

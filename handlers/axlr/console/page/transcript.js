@@ -16,7 +16,10 @@ const STATUS_OF_ERROR = {
 };
 const INTERRUPTIONS = {
   cancelled: ["idle", "The turn was cancelled."],
-  uncertain: ["bad", "The turn stopped, because the outcome of a call is not known. Check its effect before you go on."],
+  uncertain: [
+    "bad",
+    "The turn stopped, because the outcome of a call is not known. Check its effect before you go on.",
+  ],
   max_steps: ["warn", "The turn reached its limit of steps. Send a prompt to go on."],
   budget_exceeded: ["warn", "The session's budget is spent. `axlrctl set` raises it."],
 };
@@ -39,9 +42,21 @@ export class Transcript {
     this.#feed = feed;
     this.#fork = fork;
     const [before, after] = [h("div.more"), h("div.after", { role: "status" })];
-    const earlier = button("Show earlier messages", attempt(() => feed.earlier()), ".quiet");
-    const later = button("Show later messages", attempt(() => feed.later()), ".quiet");
-    const latest = button("Go to the end", attempt(() => feed.open()), ".quiet");
+    const earlier = button(
+      "Show earlier messages",
+      attempt(() => feed.earlier()),
+      ".quiet",
+    );
+    const later = button(
+      "Show later messages",
+      attempt(() => feed.later()),
+      ".quiet",
+    );
+    const latest = button(
+      "Go to the end",
+      attempt(() => feed.open()),
+      ".quiet",
+    );
     this.#paintBefore = painter(before, (more) => more && earlier);
     this.#paintAfter = painter(after, (behind, note) => {
       if (behind) return h("div.more", h("span", `${count(behind, "message")} more`), later, latest);
@@ -102,7 +117,10 @@ export class Transcript {
   }
 
   #write(deltas) {
-    for (const [type, target] of [["reasoning.delta", this.#thinking], ["text.delta", this.#arriving]]) {
+    for (const [type, target] of [
+      ["reasoning.delta", this.#thinking],
+      ["text.delta", this.#arriving],
+    ]) {
       const text = deltas.map((delta) => (delta.type === type ? delta.payload.text : "")).join("");
       if (text) target.append(h("span", prose(text)));
     }
@@ -110,11 +128,20 @@ export class Transcript {
   }
 
   #draw(messages) {
-    return messages.map((message) => (message.role === "tool" ? this.#result(message) : this.#message(message))).filter(Boolean);
+    return messages
+      .map((message) => (message.role === "tool" ? this.#result(message) : this.#message(message)))
+      .filter(Boolean);
   }
 
   #message({ seq, role, content, time, reasoning: thought, tool_calls: calls = [] }) {
-    const fork = role === "assistant" && !calls.length && button("Fork from here", attempt(() => this.#fork(seq)), ".quiet");
+    const fork =
+      role === "assistant" &&
+      !calls.length &&
+      button(
+        "Fork from here",
+        attempt(() => this.#fork(seq)),
+        ".quiet",
+      );
     return h(
       `article.message.${role}`,
       { "data-seq": seq, "aria-label": role === "user" ? "Prompt" : "Answer" },
@@ -137,7 +164,8 @@ export class Transcript {
   #result({ call_id, content }) {
     const result = parse(content);
     const status = result.is_error ? (STATUS_OF_ERROR[result.error?.code] ?? "failed") : "completed";
-    if (!this.#cards.has(call_id)) return this.#card({ call_id, tool: "Result of an earlier call", arguments: {}, status, result });
+    if (!this.#cards.has(call_id))
+      return this.#card({ call_id, tool: "Result of an earlier call", arguments: {}, status, result });
     this.#cards.get(call_id).update({ status, result });
     return null;
   }
@@ -162,7 +190,8 @@ const reasoning = (text, open) => h("details.reasoning", { open }, h("summary", 
 function note(milestone) {
   const { type, payload } = milestone ?? {};
   if (type === "turn.interrupted") return INTERRUPTIONS[payload.reason] ?? ["warn", `Interrupted: ${payload.reason}.`];
-  if (type === "turn.restarted") return ["idle", "The server restarted, and the turn goes on from its last stored step."];
+  if (type === "turn.restarted")
+    return ["idle", "The server restarted, and the turn goes on from its last stored step."];
   if (type === "operation.failed") return ["bad", `${payload.message} (${payload.code})`];
   return type?.startsWith("context.") ? ["idle", payload.message] : null;
 }

@@ -1,0 +1,115 @@
+"""Chromium, and a server of these tests' own, since its inbox holds every pending call."""
+
+import os
+import shutil
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+from tests.console.harness import running_console
+from tests.support.chat import Chat
+from tests.support.deployment import Deployment
+from tests.support.waiting import PATIENCE
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+MAIN = {
+    "id": "console-main",
+    "provider": "fake",
+    "context_window_tokens": 200_000,
+    "pricing_usd_per_1m": {"input": 1000, "output": 2000},
+}
+OTHER = {
+    "id": "console-other",
+    "provider": "fake",
+    "context_window_tokens": 4000,
+    "reasoning": {"effort_levels": ["low", "high"], "default_effort": "low"},
+}
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, model):
+    models = [each | {"provider_model_id": each["id"]} for each in (MAIN, OTHER)]
+    settings = {"models": models, "defaults": {"model": MAIN["id"]}}
+    with Deployment(tmp_path_factory.mktemp("console"), model.base_url, **settings) as deployment:
+        yield deployment.start()
+
+
+@pytest.fixture
+def api(site):
+    """As the admin. It leaves the inbox empty."""
+    api = site.api()
+    yield api
+    while calls := api.get("/v1/tool-calls", status="pending_approval")["calls"]:
+        if session_id := calls[0].get("session_id"):
+            api.cancel(session_id)
+        else:
+            api.decide_call(calls[0]["call_id"], "deny")
+
+
+@pytest.fixture
+def script(model):
+    """`script(*steps)` is what the default model does from now on."""
+    return partial(model.script, name=MAIN["id"])
+
+
+@pytest.fixture
+def new_chat(api, script):
+    return partial(Chat, api, SimpleNamespace(script=script))
+
+
+@pytest.fixture(scope="session")
+def console(site):
+    with running_console(site) as console:
+        yield console
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole run: while Playwright is up, its event loop counts as running in this thread."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("there is no chromium on PATH")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=PATIENCE * 500)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all tests of a file, since each costs a process."""
+    tab = browser.new_page(viewport={"width": 1100, "height": 900}, reduced_motion="reduce")
+    tab.set_default_timeout(PATIENCE * 500)
+    return tab
+
+
+@pytest.fixture
+def open_page(tab):
+    """`open_page(link)` loads it with no credential. A script error or a breach of the policy fails the test."""
+    faults = []
+
+    def note_breach(line):
+        if "Content Security Policy" in line.text:
+            faults.append(line.text)
+
+    def open_page(link):
+        if tab.url.startswith("http"):
+            tab.evaluate("localStorage.clear()")
+        tab.goto("about:blank")
+        tab.goto(link)
+        tab.locator("main").wait_for()
+        return tab
+
+    tab.on("pageerror", lambda error: faults.append(error))
+    tab.on("console", note_breach)
+    tab.mouse.move(0, 0)
+    yield open_page
+    assert faults == []
+
+
+@pytest.fixture
+def page(open_page, console, api):
+    """The admin's console, at the inbox."""
+    return open_page(console.next_link())

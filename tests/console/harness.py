@@ -1,0 +1,64 @@
+"""A real `axlrctl console` process, and what the tests of its page share."""
+
+import json
+import secrets
+import signal
+import subprocess
+from contextlib import contextmanager
+
+from tests.support.clients import AXLRCTL, private_home, variables
+from tests.support.model import Call
+from tests.support.waiting import PATIENCE
+
+
+class Console:
+    def __init__(self, process):
+        self.process = process
+
+    def next_link(self):
+        """Only once the one before has been used."""
+        line = self.process.stdout.readline()
+        assert line, f"the console exited with {self.process.wait(PATIENCE)}"
+        return json.loads(line)["url"]
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.process.wait(PATIENCE)
+
+
+def environment(deployment, principal="admin"):
+    return private_home(deployment.root / "home") | variables(deployment, principal)
+
+
+@contextmanager
+def running_console(deployment, principal="admin", *, browser=None):
+    command = [AXLRCTL, "console", "--json", *([] if browser else ["--no-browser"])]
+    env = environment(deployment, principal) | {"BROWSER": str(browser)}
+    with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Console(process)
+        finally:
+            process.kill()
+
+
+def new_file(deployment):
+    """A file that is not there yet, and the call that makes it."""
+    file = deployment.workspace / f"note-{secrets.token_hex(4)}.txt"
+    return file, Call("local_write", {"path": file.name, "content": "made\n", "mode": "create"})
+
+
+def card(page, text):
+    return page.locator(".call").filter(has_text=text)
+
+
+def press(scope, label):
+    scope.get_by_role("button", name=label, exact=True).click()
+
+
+def visit(page, place):
+    page.goto(f"{page.url.partition('#')[0]}#/{place}")
+
+
+def send(page, prompt):
+    page.get_by_label("Prompt", exact=True).and_(page.locator("textarea")).fill(prompt)
+    press(page, "Send")
