@@ -42,7 +42,8 @@ def search(view: View, text: str, embedded: Embedded | None) -> Ranked:
     add([chunk.id for chunk in by_words.full_text], FULL_TEXT_WEIGHT)
     add([chunk.id for chunk in by_words.trigram], TRIGRAM_WEIGHT)
     if embedded:
-        add(view.nearest(*embedded, NEAREST), VECTOR_WEIGHT)
+        # When no chunk holds all the words, the query is more likely a description than a quotation.
+        add(view.nearest(*embedded, NEAREST), VECTOR_WEIGHT / by_words.coverage**2)
     add(_stand_ins(view, by_words.titles, best_first()), TITLE_WEIGHT)
     rest = [chunk_id for chunk_id in by_words.runners_up if chunk_id not in scores]
     later = (view.chunks(rest[start : start + BATCH]) for start in range(0, len(rest), BATCH))

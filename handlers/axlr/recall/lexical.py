@@ -21,6 +21,7 @@ POSTINGS = 12_000
 CANDIDATES = 100
 MAX_HITS = 1000
 WORDS_TOGETHER = 6
+LEADERS = 5
 TITLE_POSTINGS = 500
 TITLE_CANDIDATES = 30
 TITLE_SHARE = 0.5
@@ -45,6 +46,8 @@ class Rankings(NamedTuple):
     full_text: list[Chunk]
     trigram: list[Chunk]
     titles: list[Chunk]
+    coverage: float
+    """How much of the query's weight the best hits hold, up to 1. With no hits it is 1 too."""
     runners_up: list[int]
     """Chunks that hold some of the terms, and were not likely enough to be scored."""
     weights: Mapping[str, float]
@@ -83,10 +86,12 @@ def rank(view: View, text: str) -> Rankings:
         ids.update(_holding_all(view, query))
     scores = list(_score(query, view.chunks(ids), view.mean_length))
     bodies = [score for score in scores if not score.chunk.is_title]
+    leaders = heapq.nlargest(LEADERS, bodies, key=lambda score: score.loose)
     return Rankings(
         _best((score.exact, score.chunk) for score in bodies),
         _best((score.loose, score.chunk) for score in bodies),
         _best((one.loose, one.chunk) for one in scores if one.chunk.is_title and one.weight_held >= least),
+        max((score.weight_held / query.whole_weight for score in leaders if score.weight_held), default=1),
         likeliest[CANDIDATES:],
         query.weights,
     )
