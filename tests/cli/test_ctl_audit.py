@@ -179,11 +179,13 @@ def test_a_byte_order_mark_and_crlf_change_nothing_and_another_kind_of_file_is_n
     assert "is not the UTF-8 JSON Lines" in ran.err
 
 
-def test_without_config_the_dev_set_up_is_used(log, bare_ctl, tmp_path):
+def test_without_config_the_dev_set_up_is_used_even_in_a_shell_without_its_keys(log, bare_ctl, tmp_path):
+    log.configure(providers=[{"id": "anthropic", "type": "anthropic-messages", "key": "{env:ANTHROPIC_API_KEY}"}])
     assert "give --config" in bare_ctl("audit", "verify").err
     (home := tmp_path / "data/axlr/dev").mkdir(parents=True)
     shutil.copy(log.config_file, home / "config.yaml")
-    assert bare_ctl("audit", "verify").out.startswith("Intact: 6 records.")
+    assert bare_ctl("audit", "verify", environment={"ANTHROPIC_API_KEY": ""}).out.startswith("Intact: 6 records.")
+    assert (home / "config.yaml").read_text() == log.config_file.read_text()
 
 
 def test_memory_does_not_grow_with_the_log(log, audit_of, bare_ctl, tmp_path):

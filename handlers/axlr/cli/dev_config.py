@@ -77,7 +77,8 @@ tools:
 """
 
 
-def load_dev_config(home: DevHome, workspace: Path | None) -> Config:
+def load_dev_config(home: DevHome, workspace: Path | None, *, follow_keys: bool = True) -> Config:
+    """Without `follow_keys`, an existing file is only read."""
     record_file = home.root / "written.json"
     if not home.config_file.exists():
         record_file.unlink(missing_ok=True)
@@ -85,7 +86,7 @@ def load_dev_config(home: DevHome, workspace: Path | None) -> Config:
     faults = Faults()
     document = read_document(home.config_file, faults)
     if not faults.causes and _has_expected_shape(document):
-        if _follow_keys(home.config_file, record_file):
+        if follow_keys and _follow_keys(home.config_file, record_file):
             document = read_document(home.config_file, faults)
         _leave_out_unset(document)
     if workspace and isinstance(document, dict):

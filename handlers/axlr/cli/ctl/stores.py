@@ -29,11 +29,15 @@ overwrite_option = click.option("--overwrite", is_flag=True, help="Replace FILE 
 @contextmanager
 def configured(config_file: str | None) -> Iterator["Config"]:
     """A failure of the store within the block ends the command with one line."""
+    from axlr.cli.dev_config import load_dev_config
     from axlr.config import load_config
 
-    if config_file is None and not dev_home().config_file.exists():
+    if config_file is not None:
+        config = load_config(config_file)
+    elif dev_home().config_file.exists():
+        config = load_dev_config(dev_home(), None, follow_keys=False)
+    else:
         raise click.ClickException("there is no `axlr-serve --dev` set-up here; give --config")
-    config = load_config(dev_home().config_file if config_file is None else config_file)
     with storage_failures(config):
         yield config
 

@@ -42,8 +42,8 @@ COMMANDS: Table = {
         "index": ("search:index", "Build, update or inspect the workspace index."),
         "identity": ("identity:identity", "Issue, list and revoke client certificates."),
         "connection": ("connections:connection", "Keep named connection profiles."),
-        "audit": ("audit:audit", "Read and verify the audit log."),
-        "state": ("state:state", "Back up and restore the server's state."),
+        "audit": ("audit:audit", "Verify and export the audit log."),
+        "state": ("state:state", "Back up, restore and copy the store."),
         "call": ("server:call", "Call any verb with JSON arguments."),
     },
 }

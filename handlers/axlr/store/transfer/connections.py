@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,13 +50,13 @@ def scratch() -> Iterator[Connection]:
 
 @contextmanager
 def postgres(config: Config, *, writing: bool) -> Iterator[Connection]:
-    database_for(config)  # it checks the URL, and that the extra is installed
+    database_for(config)  # it checks that the extra is installed
     import psycopg
 
-    def connect() -> Any:
-        options: dict[str, Any] = {"connect_timeout": 10, "application_name": "axlrctl", "client_encoding": "UTF8"}
-        return psycopg.connect(config.database_url or "", **options)
+    from axlr.store.postgres import connection_settings
 
+    settings = connection_settings(config.database_url or "") | {"application_name": "axlrctl"}
+    connect = partial(psycopg.connect, **settings)
     mode = "READ COMMITTED READ WRITE" if writing else "REPEATABLE READ READ ONLY"
     with _connected("postgresql+psycopg://", connect, store_name(config), psycopg.Error) as connection:
         connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {mode}; {_POSTGRES_SETUP}")

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from msgspec import DecodeError
 from sqlalchemy import ClauseElement, Connection, select, union
 
+from axlr.core.errors import ApiError
 from axlr.core.session import Session
 from axlr.store.database import Database, Row, StorageError, Write
 from axlr.store.journal import unfinished_message
@@ -53,7 +55,10 @@ async def _distrust(store: Store, warning: str) -> Distrusted:
         counts.uncertain_calls += statuses.count("uncertain")
 
     for row in await store.database.fetch(_OPEN):
-        await store.transact(partial(change, Ref(*row)))
+        try:
+            await store.transact(partial(change, Ref(*row)))
+        except (ApiError, DecodeError) as error:
+            raise StorageError(f"the session or call {row[0]} was damaged in the source: {error}") from error
     return counts
 
 
