@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-AGNO_VERSION, OPENCODE_VERSION = "3.1.10", "1.19.5"
+AGNO_VERSION, OPENCODE_VERSION, OPENCODE_PLUGIN_VERSION = "3.1.10", "1.19.5", "1.19.6"
 
 
 def copy_peer_files(home):
@@ -22,7 +22,7 @@ def python_environment(folder, *requirements):
 
 def node_package(folder, name, version):
     if not (folder / "node_modules" / name).exists():
-        subprocess.run(["npm", "install", "--silent", "--prefix", folder, f"{name}@{version}"], check=True)
+        subprocess.run(["npm", "install", "--loglevel=error", "--prefix", folder, f"{name}@{version}"], check=True)
 
 
 def slow_sync_environment(folder, milliseconds):

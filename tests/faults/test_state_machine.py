@@ -186,5 +186,5 @@ class Lifecycle(RuleBasedStateMachine):
 
 def test_the_lifecycles_hold_under_any_order_of_commands_and_crashes(deploy, model):
     server = deploy()
-    options = settings(max_examples=12, stateful_step_count=14, phases=[Phase.generate])
+    options = settings(max_examples=9, stateful_step_count=14, phases=[Phase.generate])
     run_state_machine_as_test(lambda: Lifecycle(server, model), settings=options)

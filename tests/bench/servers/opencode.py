@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from tests.bench.install import OPENCODE_VERSION, node_package
+from tests.bench.install import OPENCODE_PLUGIN_VERSION, OPENCODE_VERSION, node_package
 from tests.bench.servers.base import PORT, Server
 
 TURNED_OFF = (
@@ -18,7 +18,7 @@ class Opencode(Server):
     @classmethod
     def install(cls, home):
         node_package(home / "opencode", "opencode-ai", OPENCODE_VERSION)
-        node_package(home / "opencode/config/opencode", "@opencode-ai/plugin", OPENCODE_VERSION)
+        node_package(home / "opencode/config/opencode", "@opencode-ai/plugin", OPENCODE_PLUGIN_VERSION)
 
     def command(self):
         # The native program: the package's launcher would add a Node process to the figures.
