@@ -1,5 +1,6 @@
 """One web node and two workers, which are killed and frozen at random while approval turns go through them."""
 
+import asyncio
 import random
 import shutil
 import threading
@@ -13,9 +14,17 @@ from tests.cluster.nodes import HEARTBEAT, WEB, WORKER, frozen, together
 from tests.support.chat import Chat
 from tests.support.effects import Charge
 from tests.support.invariants import check_agreement, payloads
+from tests.support.model import Gate, Reply
 from tests.support.waiting import PATIENCE
 
 ROUNDS, TURNS_IN_A_ROUND = 10, 20
+STEP_SECONDS = 0.4
+"""How long each model step and command lasts, so that a fault finds work under way."""
+
+
+class Slowly(Gate):
+    async def hold(self, write):
+        await asyncio.sleep(STEP_SECONDS)
 
 
 def restart_in_place(worker, chance):
@@ -38,8 +47,9 @@ def freeze(worker, chance):
 
 def approval_turn(web, model, progress):
     charge = Charge(web)
-    charge.arguments["args"][-1] += "; sleep 0.2"
-    chat = Chat(web.api(), model, then=lambda request: "paid" if request.results else charge.call)
+    charge.arguments["args"][-1] += f"; sleep {STEP_SECONDS}"
+    asking, answering = Reply(["one moment", Slowly()], calls=[charge.call]), Reply(["pa", Slowly(), "id"])
+    chat = Chat(web.api(), model, then=lambda request: answering if request.results else asking)
     progress.release()
     [call_id] = chat.pause()
     progress.release()

@@ -102,3 +102,8 @@ def test_a_profile_limits_the_turns_that_a_node_runs_at_once(cluster, model):
     gate.open()
     for chat in others:
         assert types_of(chat.events()) == ["turn.started", "text.delta", "turn.completed"]
+
+    # A job that has no work keeps no place.
+    sql(cluster.url, "INSERT INTO procrastinate_jobs (queue_name, task_name, queueing_lock) VALUES ('turns', '', 'x')")
+    eventually(lambda: cluster.count("procrastinate_jobs") == 0)
+    first.assert_usable()

@@ -40,9 +40,15 @@ WHERE pid = %s AND state = 'active' AND wait_event_type IS DISTINCT FROM 'Client
 @dataclass(slots=True)
 class _Request:
     answer: asyncio.Future[list[Row]] | None
-    """None for the preparing of a statement."""
+    """None for the preparing of a statement, and for the end of a batch of reads."""
+    batched: bool = False
+    """A read, which ends with its one result. Anything else ends with the server's word that it is committed."""
     rows: PGresult | None = None
     failure: PGresult | None = None
+
+
+class _SkippedError(Exception):
+    """An earlier read of the same batch failed."""
 
 
 class Pipeline:
@@ -56,10 +62,7 @@ class Pipeline:
         self._requests: deque[_Request] = deque()
         self._prepared: dict[str, tuple[bytes, list[str]]] = {}
         self._heard_at = 0.0
-
-    @property
-    def connected(self) -> bool:
-        return self._connection is not None
+        self._batch: asyncio.Handle | None = None
 
     @property
     def silent_for(self) -> float:
@@ -68,27 +71,43 @@ class Pipeline:
 
     async def ask(self, statements: Iterable[tuple[str, Json]]) -> list[Row]:
         """Run the statements, whose parameters are `%(name)s`. The rows are those of the last one that has any."""
-        while self._connection is None:
-            self._connecting = self._connecting or asyncio.create_task(self._open())
-            if fault := await asyncio.shield(self._connecting):
-                raise StorageError(fault)
-        wire = self._connection.pgconn
+        return await self._request(statements, batched=False)
+
+    async def read(self, statement: tuple[str, Json]) -> list[Row]:
+        """The reads of one turn of the loop go out together, because a send costs more than a query."""
         try:
-            bound = [self._bind(sql, parameters) for sql, parameters in statements]
-            for name, values, formats in bound:
-                wire.send_query_prepared(name, values, formats, Format.BINARY)
-            answer: asyncio.Future[list[Row]] = self._loop.create_future()
-            self._send(_Request(answer))
-        except psycopg.Error as error:
-            self._drop(cause(error))
-            raise StorageError(cause(error)) from None
-        return await answer
+            return await self._request([statement], batched=True)
+        except _SkippedError:
+            return await self.ask([statement])
 
     async def close(self) -> None:
         if self._connecting:
             self._connecting.cancel()
             await asyncio.wait([self._connecting])
         self._drop("the connection is closed")
+
+    async def _request(self, statements: Iterable[tuple[str, Json]], *, batched: bool) -> list[Row]:
+        while self._connection is None:
+            self._connecting = self._connecting or asyncio.create_task(self._open())
+            if fault := await asyncio.shield(self._connecting):
+                raise StorageError(fault)
+        wire = self._connection.pgconn
+        try:
+            if not batched:
+                self._end_batch()
+            bound = [self._bind(sql, parameters) for sql, parameters in statements]
+            for name, values, formats in bound:
+                wire.send_query_prepared(name, values, formats, Format.BINARY)
+            answer: asyncio.Future[list[Row]] = self._loop.create_future()
+            if batched:
+                self._expect(_Request(answer, batched=True))
+                self._batch = self._batch or self._loop.call_soon(self._send_batch)
+            else:
+                self._send(_Request(answer))
+        except psycopg.Error as error:
+            self._drop(cause(error))
+            raise StorageError(cause(error)) from None
+        return await answer
 
     async def _open(self) -> str | None:
         try:
@@ -120,6 +139,7 @@ class Pipeline:
         name = b"axlr_%d" % len(self._prepared)
         order = list(dict.fromkeys(filter(None, _PLACEHOLDER.findall(sql))))
         numbered = _PLACEHOLDER.sub(lambda found: f"${order.index(found[1]) + 1}" if found[1] else "%", sql)
+        self._end_batch()
         self._connection.pgconn.send_prepare(name, numbered.encode())
         self._send(_Request(None))
         self._prepared[sql] = name, order
@@ -131,9 +151,23 @@ class Pipeline:
         wire.pipeline_sync()
         if wire.flush():
             self._loop.add_writer(self._socket, self._send_more)
+        self._expect(request)
+
+    def _expect(self, request: _Request) -> None:
         if not self._requests:
             self._heard_at = self._loop.time()
         self._requests.append(request)
+
+    def _end_batch(self) -> None:
+        if self._batch:
+            self._batch = None
+            self._send(_Request(None))
+
+    def _send_batch(self) -> None:
+        try:
+            self._end_batch()
+        except psycopg.Error as error:
+            self._drop(cause(error))
 
     def _send_more(self) -> None:
         self._receive()  # it flushes too, and reports a broken connection
@@ -154,19 +188,21 @@ class Pipeline:
                 if (result := wire.get_result()) is None:
                     if wire.status == ConnStatus.BAD:
                         raise psycopg.OperationalError("the connection is lost")
-                elif (status := result.status) == ExecStatus.TUPLES_OK:
-                    requests[0].rows = result
-                elif status == ExecStatus.PIPELINE_SYNC:
-                    self._settle(requests[0])
-                    requests.popleft()
+                    continue
+                request, status = requests[0], result.status
+                if status == ExecStatus.TUPLES_OK:
+                    request.rows = result
                 elif status == ExecStatus.FATAL_ERROR:
-                    requests[0].failure = requests[0].failure or result
+                    request.failure = request.failure or result
+                if request.batched or status == ExecStatus.PIPELINE_SYNC:
+                    self._settle(request, skipped=status == ExecStatus.PIPELINE_ABORTED)
+                    requests.popleft()
             while self._on_notice and (notice := wire.notifies()):
                 self._on_notice(notice.relname.decode(), notice.extra.decode())
         except psycopg.Error as error:
             self._drop(cause(error))
 
-    def _settle(self, request: _Request) -> None:
+    def _settle(self, request: _Request, *, skipped: bool) -> None:
         answer, rows, failure = request.answer, request.rows, request.failure
         if failure:
             state = failure.error_field(DiagnosticField.SQLSTATE)
@@ -176,7 +212,9 @@ class Pipeline:
             if not answer.done():
                 answer.set_exception(ConflictError() if state in _CONFLICTS else StorageError(message))
         elif answer and not answer.done():
-            if rows and rows.ntuples:
+            if skipped:
+                answer.set_exception(_SkippedError())
+            elif rows and rows.ntuples:
                 self._loader.set_pgresult(rows)
                 answer.set_result(self._loader.load_rows(0, rows.ntuples, tuple))
             else:
@@ -214,6 +252,7 @@ class Pipeline:
         connection.pgconn.finish()
         self._watchdog.cancel()
         self._prepared.clear()
+        self._batch = None
         while self._requests:
             if (answer := self._requests.popleft().answer) and not answer.done():
                 answer.set_exception(StorageError(reason))

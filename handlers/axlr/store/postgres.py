@@ -80,7 +80,7 @@ class Postgres(Database):
         for reader in self._readers:
             if reader.silent_for < SLOW_READ_SECONDS:
                 break
-        return await reader.ask([self.render(statement, parameters)])
+        return await reader.read(self.render(statement, parameters))
 
     def listener(self, channels: Sequence[str], on_notice: OnNotice) -> Pipeline:
         """A connection of the caller's own, to close, that hears these channels whenever it is connected."""
@@ -95,10 +95,9 @@ class Postgres(Database):
         return _GUARDED.format(sql) if write.guarded else sql, parameters
 
     async def _connect(self, setup: str = "") -> psycopg.AsyncConnection[Any]:
+        settings: dict[str, Any] = self._address | {"application_name": APPLICATION}
         try:
-            connection = await psycopg.AsyncConnection.connect(
-                autocommit=True, **self._address | {"application_name": APPLICATION}
-            )
+            connection = await psycopg.AsyncConnection.connect(autocommit=True, **settings)
             try:
                 await within_time(connection, _SETUP + setup)
             except BaseException:

@@ -70,7 +70,7 @@ class Relay:
     async def _poll(self) -> None:
         journal = self._store.journal
         followed = list(journal.followers)
-        versions = dict(await self._line.ask(_VERSIONS, ids=" ".join(followed)))
+        versions: dict[str, int] = dict(await self._line.ask(_VERSIONS, ids=" ".join(followed)))
         for session_id in followed:
             for follower in journal.followers.get(session_id, ()):
                 if follower.version != versions.get(session_id):
