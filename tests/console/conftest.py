@@ -97,8 +97,7 @@ def open_page(tab):
     def open_page(link):
         if tab.url.startswith("http"):
             tab.evaluate("localStorage.clear()")
-        tab.goto("about:blank")
-        tab.goto(link)
+        tab.goto(link.replace("#", "?afresh#"))  # with only a new fragment, the old page would still be there
         tab.locator("main").wait_for()
         return tab
 

@@ -51,7 +51,8 @@ def test_a_turn_is_joined_midway_and_cancelled_and_the_next_takes_another_model(
     expect(page.locator(".note")).to_have_text("The turn was cancelled.")
     expect(page.locator(".log")).to_contain_text("so far")
 
-    page.get_by_label("Model").select_option("console-other")
+    page.get_by_label("Model", exact=True).select_option(label="Another model…")
+    page.keyboard.type("console-other\n")
     page.get_by_label("Reasoning effort").select_option("high")
     send(page, model.script(HttpError(400, "no such luck")).name)
     expect(page.locator(".note")).to_contain_text("no such luck")
@@ -97,7 +98,8 @@ def test_a_session_of_2000_messages_costs_the_page_no_more_than_a_short_one(api,
     steps = [Reply(f"step {step}", calls=[Call("no_such_tool", {"n": n}) for n in range(49)]) for step in range(20)]
     chat = new_chat(*steps[:10], "a zebra crossing", *steps[10:], "half", *steps[:10], "more", *steps[10:], "the end")
     for _ in range(4):
-        chat.prompt()
+        chat.start()
+        eventually(lambda: api.session(chat.id, max_messages=0)["status"] == "complete")
     assert api.session(chat.id, max_messages=0)["message_count"] > 2000
 
     received = []
