@@ -137,7 +137,9 @@ def _documents(sql: Sql, owners: Mapping[str, str], records: Mapping[str, _Recor
         for name, document in found.items()
         if name not in records or _decode_mark(document.mark).through > records[name].message_count
     ]
-    documents.remove(sql, [found.pop(name) for name in void])
+    if void:
+        documents.remove(sql, [found.pop(name) for name in void])
+        sql.request_scrub()
     ids = iter(sql.new_ids("document", len(records) - len(found)))
     return {name: found.get(name) or Document(next(ids), scope, name, "[]") for scope, name in keys if name in records}
 

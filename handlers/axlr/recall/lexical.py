@@ -17,7 +17,6 @@ from axlr.recall import words
 from axlr.recall.index.view import Chunk, View
 
 MAX_WORDS = 24
-POSTINGS = 12_000
 CANDIDATES = 100
 MAX_HITS = 1000
 WORDS_TOGETHER = 6
@@ -142,7 +141,7 @@ def _likeliest(view: View, query: _Query) -> list[int]:
     """The chunks with the greatest weight of terms, best first, as far as the budget of postings tells."""
     totals: defaultdict[int, float] = defaultdict(float)
     weights = query.weights
-    budget = POSTINGS if len(weights) > 1 else MAX_HITS
+    budget = view.postings_budget if len(weights) > 1 else MAX_HITS
     for term, weight in reversed(weights.items()):
         if query.frequency[term] <= budget or len(totals) < CANDIDATES:
             holders = view.holding([term], max(budget, MAX_HITS))

@@ -46,6 +46,9 @@ class Sql(ABC):
     rows go in and come out as one JSON value: see `each` and `many`.
     """
 
+    postings_budget: int
+    """How many postings this database reads in a few milliseconds."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 
@@ -128,6 +131,10 @@ class Sql(ABC):
 
     @abstractmethod
     def unpost(self, chunks: list[int]) -> None: ...
+
+    @abstractmethod
+    def request_scrub(self) -> None:
+        """Someone's text was deleted, and is not to stay in the files."""
 
     @abstractmethod
     def postings(self, scope: int, probe: Probe, period: Period) -> list[int]: ...

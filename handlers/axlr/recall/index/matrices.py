@@ -113,6 +113,8 @@ class Matrices:
         alive = sql.value("SELECT chunks FROM search_scopes WHERE id = :scope", scope=scope)
         if matrix is None or len(matrix.chunks) > 1.25 * alive:
             matrix = Matrix()
+            scopes = set(sql.ids("SELECT json_group_array(id) FROM search_scopes"))  # a rebuild leaves one behind
+            self._matrices = OrderedDict(item for item in self._matrices.items() if item[0][0] in scopes)
         matrix.read_new(sql, scope, model)
         self._matrices[scope, model] = matrix
         while len(self._matrices) > 1 and self._bytes() > MAX_BYTES:

@@ -71,6 +71,8 @@ def _connect(address: dict[str, Any]) -> psycopg.Connection[Any]:
 
 
 class _Postgres(Sql):
+    postings_budget = 3_000  # each one is a visit to the table
+
     def each(self, parameter: str, **columns: type) -> str:
         fields = ", ".join(
             f"CAST(value ->> {place} AS {_TYPES[kind]}) AS {name}" for place, (name, kind) in enumerate(columns.items())
@@ -124,6 +126,9 @@ class _Postgres(Sql):
 
     def unpost(self, chunks: list[int]) -> None:
         """They go with their chunks."""
+
+    def request_scrub(self) -> None:
+        """That is autovacuum's work."""
 
     def postings(self, scope: int, probe: Probe, period: Period) -> list[int]:
         query = (" <-> " if probe.match == "phrase" else " & ").join(f"'{key}'" for key in probe.keys)

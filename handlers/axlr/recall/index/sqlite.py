@@ -124,6 +124,8 @@ def _engine(connect: Any) -> Engine:
 
 
 class _Sqlite(Sql):
+    postings_budget = 12_000
+
     def __init__(self, connection: Connection, index: SqliteIndex) -> None:
         super().__init__(connection)
         self._index = index
@@ -170,6 +172,8 @@ class _Sqlite(Sql):
             SELECT 'delete', id, {_KEYS} FROM search_chunks WHERE {self.among("id", "chunks", int)}""",
             chunks=chunks,
         )
+
+    def request_scrub(self) -> None:
         self.set_state("scrub", True)
         self._index.may_need_scrub = True
 

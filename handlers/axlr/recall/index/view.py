@@ -29,6 +29,10 @@ class View:
     size: int
     mean_length: float
 
+    @property
+    def postings_budget(self) -> int:
+        return self._sql.postings_budget
+
     def frequencies(self, terms: list[str]) -> dict[str, int]:
         """In how many chunks each term is. One that is in none is left out."""
         source = f"search_terms WHERE scope = :scope AND {self._sql.among('term', 'terms', str)}"
