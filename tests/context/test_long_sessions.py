@@ -178,3 +178,19 @@ def test_each_request_extends_the_last_byte_for_byte(small, model, wire, plan):
     assert talk.script.refusals == []
     for earlier, later in zip(talk.asked, talk.asked[1:], strict=False):
         assert later.raw.startswith(earlier.raw.rstrip(b"]}"))
+
+
+def test_one_oversize_prompt_does_not_break_a_session_whose_window_is_unknown(new_chat):
+    too_long = HttpError(400, "This model's maximum context length is 8000 tokens.")
+    chat = new_chat(then=lambda request: too_long if len(request.raw) > 32_000 else "ok")
+    assert chat.prompt("word " * 30_000)[-1]["type"] == "operation.failed"
+    assert chat.prompt("hi")[-1]["type"] == "turn.completed"
+
+
+def test_a_summary_that_fails_is_paid_for_and_not_tried_again_at_every_step(small, model):
+    read = Call("local_read", {"path": "absent"})
+    talk = Talk(small, model, "first", read, read, "done", summary=Reply("half", end="length", usage=(5000, 100)))
+    talk.say("early " * 2000)
+    talk.say("later " * 1700)
+    assert len(talk.summarised) == 1
+    assert talk.api.session(talk.id)["usage"]["input_tokens"] == 5000 + 4 * 10

@@ -8,7 +8,7 @@ import pytest
 from axlr.core import outcome
 from axlr.core.lifecycle import IllegalTransitionError
 from axlr.core.record import Context, Profile
-from axlr.core.session import Session
+from axlr.core.session import COMMAND, Session
 from axlr.core.transcript import Entry
 from axlr.core.usage import UNMETERED, Budget, Usage
 from tests.support.lifecycles import ADMIN, OWNER, STEP, asking, commit, fence, idle, intent, refusal, step, streaming
@@ -176,9 +176,25 @@ def test_a_call_that_is_killed_may_have_had_part_of_its_effect():
     fence(session)
     session.interrupt("cancelled")
     assert (call.status, call.result.uncertain) == ("cancelled", True)
-    assert (
-        call.result.error.message == "The turn ended early: this call was stopped, and may have had part of its effect."
+    assert call.result.error.message == (
+        "The turn ended early: this call was cut short, and may have had all or part of its effect."
     )
+    assert session.record.distrusted_tools == [call.tool], "nothing shows that it has stopped"
+
+
+@pytest.mark.parametrize("fenced", [True, False])
+def test_a_killed_command_and_a_call_that_never_started_leave_the_rules_in_force(fenced):
+    session, call = asking("allow")
+    if fenced:
+        call.identity = COMMAND
+        fence(session)
+    session.interrupt("cancelled")
+    assert session.record.distrusted_tools == []
+
+
+def test_no_rule_allows_in_a_fork_the_call_that_was_running_when_it_was_made():
+    parent, call = asking("allow")
+    assert (parent.fork([]).record.distrusted_tools, parent.record.distrusted_tools) == ([call.tool], [])
 
 
 def test_a_call_that_ends_after_a_cancel_keeps_its_result_and_is_the_last():
@@ -262,7 +278,7 @@ def parent_with_history():
     parent, _ = asking("ask")
     record = parent.record
     record.title, record.reasoning_effort, record.budget = "title", "high", Budget(max_total_tokens=9)
-    record.distrusted_tools = ["pay"]
+    record.distrusted_tools, record.entry_count = ["pay"], 3
     record.context = Context(start=1, anchor="today", profile=Profile(about="me"), undercount=7)
     return parent, [Entry("user", "a"), Entry("rail", "summary", keeps_from=1), Entry("assistant", "b")]
 

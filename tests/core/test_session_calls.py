@@ -108,12 +108,14 @@ def test_an_expiry_is_an_operation_that_lets_a_paused_turn_go_on():
     assert stored.events[0]["operation_id"] != before
 
 
-def test_an_expiry_behind_a_running_call_belongs_to_the_running_operation():
-    session, running, waiting = asking("allow", "ask")
-    before = session.record.operation_id
-    session.expire([waiting])
-    [event] = commit(session).events
-    assert (event["operation_id"], event["revision"], session.running) == (before, 4, running)
+def test_a_call_waits_towards_its_expiry_only_while_somebody_could_decide_it():
+    session, _, second, third = asking("allow", "ask", "ask")
+    assert (second.waiting_since, third.waiting_since) == (None, None)
+    stored = finish(session)
+    assert second.waiting_since == third.waiting_since == stored.events[-1]["time"]
+    assert stored.change.calls[third.call_id] is third
+    decide(session, second)
+    assert (third.waiting_since, third.revision) == (None, 1)
 
 
 def test_only_a_running_call_is_fenced_and_only_once():

@@ -1,6 +1,7 @@
 """Compaction: where to cut a history, and the requests that summarise what lies before the cut."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec import json
@@ -10,12 +11,15 @@ from axlr.context.projection import History, window_of
 from axlr.context.text import BYTES_PER_TOKEN, CAUTIOUS_BYTES_PER_TOKEN, excerpt, inert, render, size
 from axlr.core.transcript import Entry
 from axlr.providers.catalogue import Model
-from axlr.providers.types import Item, ModelRequest, Offer, ProviderError, Reply
+from axlr.providers.types import Item, ModelRequest, Offer, ProviderError, Reply, RequestTooLongError
 
 KEPT_SHARE = 0.25
 MAX_SUMMARY_TOKENS = 4000
 MAX_REPLY_TOKENS = 8000  # a model's reasoning counts towards it
 INSTRUCTION_TOKENS = 200
+MIN_WINDOW = 1000
+
+Ask = Callable[[ModelRequest], Awaitable[Reply]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +51,19 @@ def cut(view: Sequence[Entry], end: int, model: Model, keep_tokens: int) -> Cut 
     return Cut(view[:index], view[index].position if kept else end)
 
 
-async def summarise(
-    session_id: str, planned: Cut, window: int, ask: Callable[[ModelRequest], Awaitable[Reply]]
-) -> Entry:
-    """Every request fits `window`: a longer history is read in parts, each with the summary of those before it."""
+async def summarise(session_id: str, planned: Cut, window: int, ask: Ask) -> Entry:
+    """Every request fits `window`: a longer history is read in parts, each with the summary of those before it.
+
+    If the provider refuses one as too long all the same, the window is halved.
+    """
+    while window >= 2 * MIN_WINDOW:
+        with suppress(RequestTooLongError):
+            return await _summarise(session_id, planned, window, ask)
+        window //= 2
+    return await _summarise(session_id, planned, window, ask)
+
+
+async def _summarise(session_id: str, planned: Cut, window: int, ask: Ask) -> Entry:
     summary_tokens = min(window // 8, MAX_SUMMARY_TOKENS)
     reply_tokens = min(window // 8, MAX_REPLY_TOKENS)
     room = max(window - summary_tokens - reply_tokens - INSTRUCTION_TOKENS, summary_tokens) * CAUTIOUS_BYTES_PER_TOKEN
@@ -91,4 +104,4 @@ def _parts(entries: Sequence[Entry], room: int) -> Iterator[str]:
 
 def summary_window(model: Model, refused_tokens: int | None) -> int:
     """Once the provider has refused a request as too long, the stated window cannot be believed."""
-    return min(window_of(model), max(refused_tokens * 3 // 4, 1000)) if refused_tokens else window_of(model)
+    return min(window_of(model), max(refused_tokens * 3 // 4, MIN_WINDOW)) if refused_tokens else window_of(model)

@@ -115,4 +115,6 @@ class Call(Struct, omit_defaults=True):
             view.preview = self.diff
         if view.result and not reader.owns(self.owner):
             view.result.output = None
+            if view.result.error and view.result.error.code == "tool_error":
+                view.result.error.message = "The tool reported an error, which only the call's owner may read."
         return view

@@ -63,6 +63,7 @@ class SessionRecord(Struct, omit_defaults=True):
     """Tools with an uncertain call here or in an ancestor. No rule allows them."""
     usage: Usage = Usage()
     title: str | None = None
+    title_tried: bool = False
     opening: str | None = None
     """The start of the first prompt."""
     pinned: bool = False

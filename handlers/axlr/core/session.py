@@ -11,7 +11,7 @@ from axlr.core.caller import Caller
 from axlr.core.errors import ApiError
 from axlr.core.events import Event
 from axlr.core.lifecycle import SESSION, after
-from axlr.core.outcome import Outcome
+from axlr.core.outcome import Identity, Outcome
 from axlr.core.record import Context, SessionRecord, Turn
 from axlr.core.transcript import Entry, ToolUse
 from axlr.core.usage import UNMETERED, Usage
@@ -19,6 +19,7 @@ from axlr.core.values import Json, new_id, timestamp
 from axlr.core.work import LOST, Work
 from axlr_contract import models as api
 
+COMMAND = Identity("local", "local_exec")
 MAX_RESTARTS = 3
 OPENING_CHARACTERS = 200
 
@@ -82,8 +83,7 @@ class Session(Work):
         self._advance()
 
     def expire(self, calls: list[Call]) -> None:
-        if not self.busy:
-            self._open_operation()
+        self._open_operation()
         self._expire(calls)
         self._advance()
 
@@ -128,13 +128,15 @@ class Session(Work):
         record.forked_from, record.title = parent.id, parent.title
         record.reasoning_effort, record.budget = parent.reasoning_effort, parent.budget
         record.distrusted_tools = list(parent.distrusted_tools)
+        if self.running:  # it may yet turn out uncertain
+            fork._distrust_tool(self.running.tool)
         record.opening = parent.opening if entries else None
         for entry in entries:
             if entry.keeps_from is None:
                 fork.append(entry)
             else:
                 fork.rebase(entry)
-        if record.context.start == parent.context.start and entries:
+        if len(entries) == parent.entry_count:
             record.context = msgspec.structs.replace(parent.context, undercount=0)
         return fork
 
@@ -255,6 +257,10 @@ class Session(Work):
         record.open_calls = [call.call_id for call in self.calls]
         self.unfinished = None
         now = timestamp()
+        for call in self.pending:  # a call waits for an approver only while one could decide it
+            if self.busy == bool(call.waiting_since):
+                call.waiting_since = None if self.busy else now
+                change.calls[call.call_id] = call
         for kind, payload in change.payloads:
             record.last_sequence += 1
             event = {
@@ -323,7 +329,9 @@ class Session(Work):
             self.append(self.unfinished)
         for call in self.calls:
             if call.result is None:
-                how = "was stopped, and may have had part of its effect" if call.fenced else "did not run"
+                how = "was cut short, and may have had all or part of its effect" if call.fenced else "did not run"
+                if call.fenced and call.identity != COMMAND:  # only a command is sure to have stopped
+                    self._distrust_tool(call.tool)
                 self._settle(call, outcome.cancelled(f"The turn ended early: this call {how}.", started=call.fenced))
         self._file_results()
 

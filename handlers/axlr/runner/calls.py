@@ -1,5 +1,6 @@
 """The one way in and the one way through for a call, whoever asked for it: the gate, then the fence and the tool."""
 
+import asyncio
 import logging
 from typing import Any
 
@@ -44,34 +45,26 @@ async def admit(toolbox: Toolbox, asked: ModelCall) -> Intent:
 
 async def execute(run: Run[Any], call: Call) -> None:
     """Run the call whose turn has come, and store its result."""
-    notes: list[tuple[str, str]] = []
     with run.parts.telemetry.tool_call(call):
         async with run.interruptible(stoppable=False):
-            ending = await _dispatch(run, call, notes)
-
-    def finish(work: Work) -> None:
-        for action, detail in notes:
-            work.note(work.calls[0], action, detail)
-        work.finish(ending)
-
-    await run.apply(finish, ending=True)
+            ending = await _dispatch(run, call)
+    await run.apply(lambda work: work.finish(ending), ending=True)
 
 
-async def _dispatch(run: Run[Any], call: Call, notes: list[tuple[str, str]]) -> Outcome:
+async def _dispatch(run: Run[Any], call: Call) -> Outcome:
     toolbox = run.parts.toolbox
     await toolbox.discovered()
     tool = toolbox.bound(call.identity) if call.identity else None
-    if tool is None or tool.unavailable_reason:
-        refusal = toolbox.unavailable(call.tool)
-        reason = refusal.message if refusal else "it is no longer offered"
-        return outcome.failed("tool_unavailable", f"{call.tool} did not run: {reason}")
-    invocation = Invocation(call.arguments, call.owner, call.session_id, call.by_policy, lambda *n: notes.append(n))
+    invocation = Invocation(call.arguments, call.owner, call.session_id, call.by_policy, lambda *n: run.notes.append(n))
     try:
+        if tool is None or tool.unavailable_reason:
+            refusal = toolbox.unavailable(call.tool)
+            raise ToolUnavailableError(refusal.message if refusal else "it is no longer offered")
         async with tool.slot():
             if run.stopping:
                 raise CutShortError
             if tool.read_only:
-                notes.append(("start", "not fenced"))
+                run.notes.append(("start", "not fenced"))
             else:
                 await run.apply(Work.fence)
             # Judged again at the last moment: the rules, or where a path leads, may have changed since the decision.
@@ -86,7 +79,9 @@ async def _dispatch(run: Run[Any], call: Call, notes: list[tuple[str, str]]) -> 
 async def _invoke(tool: Tool, invocation: Invocation) -> Outcome:
     try:
         ending = await tool.run(invocation)
-    except Exception:
+    except (Exception, asyncio.CancelledError):
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise  # otherwise a cancellation is the tool's own, and has escaped it
         log.exception("a tool broke", extra={"tool": tool.name})
         if tool.read_only:
             return outcome.failed("tool_error", "The tool broke; the server's log has the cause.")

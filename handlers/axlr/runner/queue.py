@@ -81,13 +81,13 @@ class LocalQueue:
 
     async def _recover(self, ref: Ref, owner: str) -> None:
         if task := await self._runner.take_over(ref, THIS_PROCESS):
-            self._count(owner, task)
+            self._unfinished[owner] += 1
+            task.add_done_callback(lambda _: self._unfinished.subtract([owner]))
 
     def _enqueue(self, transaction: Transaction, work: Work) -> None:
         if work.change.queued:
             work.take(THIS_PROCESS)
-            transaction.after_commit(lambda: self._count(work.owner, self._runner.start(work)))
-
-    def _count(self, owner: str, task: asyncio.Task[None]) -> None:
-        self._unfinished[owner] += 1
-        task.add_done_callback(lambda _: self._unfinished.subtract([owner]))
+            # Counted before the commit, so that a burst of requests cannot all see the same room.
+            self._unfinished[work.owner] += 1
+            transaction.on_failure = uncount = lambda *_: self._unfinished.subtract([work.owner])
+            transaction.after_commit(lambda: self._runner.start(work).add_done_callback(uncount))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from axlr.core.errors import ApiError
 from axlr.core.session import Session
@@ -45,6 +45,9 @@ class Run(Generic[W]):
         self.open = True
         self.cancelled = work.cancelling
         self.stopping = False
+        self.notes: list[tuple[str, str]] = []
+        """For the audit log, with the running call's result."""
+        self.summary_failed = False
         self._loop = asyncio.get_running_loop()
         self._began: float | None = None
         """When the turn would have begun, had it never paused."""
@@ -79,6 +82,14 @@ class Run(Generic[W]):
                 claim = (await records.call(database, self.ref.id)).claim
         if claim is None or claim.epoch != self.epoch or cancelling:
             self.cancel()
+
+    async def refresh(self) -> W:
+        """Commands may edit a session while its turn runs."""
+        work = cast(W, await self.parts.store.current(self.ref))
+        if work.claim.epoch != self.epoch:
+            raise ClaimLostError
+        self.work = work
+        return work
 
     def give_way(self, seconds: float) -> None:
         """Write nothing for a while, so that a command on another node can."""
@@ -122,11 +133,11 @@ class Run(Generic[W]):
         while True:
             try:
                 with self.parts.store.transaction() as transaction:
-                    work: W = await transaction.edit(self.ref, trust_memory=True)  # type: ignore[assignment]
+                    work = cast(W, await transaction.edit(self.ref, trust_memory=True))
                     if work.claim.epoch != self.epoch:
                         raise ClaimLostError
                     if writes_before is not None and work.claim.writes > writes_before:
-                        self.work, self.open = work, work.busy
+                        self.work, self.open, self.notes = work, work.busy, []
                         return
                     if not work.busy:
                         raise ClaimLostError
@@ -139,10 +150,12 @@ class Run(Generic[W]):
                         work.record.turn.seconds = self._loop.time() - self._began
                     if prepare:
                         await prepare(work)
+                    for action, detail in self.notes:
+                        work.note(work.calls[0], action, detail)
                     change(work)
                     still_open = work.busy and work.claim.epoch == self.epoch
                     await transaction.commit()
-                    self.work, self.open = work, still_open
+                    self.work, self.open, self.notes = work, still_open, []
                     return
             except ConflictError:
                 pass

@@ -1,43 +1,22 @@
 """The model requests that are not steps of a turn: summaries and titles."""
 
-import logging
-from contextlib import aclosing, suppress
+from contextlib import suppress
 
 from axlr.context import compaction, titles
 from axlr.context.projection import in_view
 from axlr.core.errors import ApiError
 from axlr.core.record import SessionRecord
 from axlr.core.session import Session
-from axlr.core.transcript import Entry
+from axlr.core.usage import Usage
 from axlr.providers.catalogue import Model
 from axlr.providers.types import ModelRequest, ProviderError, Reply
+from axlr.runner import requests
 from axlr.runner.parts import Parts
+from axlr.runner.requests import BudgetSpentError
 from axlr.runner.run import Run
 from axlr.store import records
 from axlr.store.database import StorageError
 from axlr.store.transaction import Transaction
-
-log = logging.getLogger(__name__)
-
-
-class BudgetSpentError(Exception):
-    pass
-
-
-def require_budget(record: SessionRecord) -> None:
-    """Called before every model request."""
-    if record.budget and record.budget.spent_by(record.usage):
-        raise BudgetSpentError
-
-
-async def _whole_reply(parts: Parts, model: Model, request: ModelRequest) -> Reply:
-    with parts.telemetry.model_request(model, request.session_id) as meter:
-        async with aclosing(model.stream(request)) as pieces:
-            async for piece in pieces:
-                meter.saw(piece)
-                if piece.reply:
-                    return piece.reply
-    raise ProviderError("The provider's stream ended without a reply.")
 
 
 async def compact(run: Run[Session], model: Model, keep_tokens: int, refused_tokens: int | None = None) -> bool:
@@ -50,23 +29,22 @@ async def compact(run: Run[Session], model: Model, keep_tokens: int, refused_tok
         return False
 
     async def ask(request: ModelRequest) -> Reply:
-        require_budget(run.work.record)
-        async with run.interruptible():
-            reply = await _whole_reply(parts, model, request)
+        try:
+            reply, _ = await requests.in_run(run, model, request)
+        except ProviderError as error:
+            if usage := error.usage:
+                error.usage = None
+                await run.apply(lambda session: session.spend(usage))
+            raise
         await run.apply(lambda session: session.spend(reply.usage))
         return reply
 
-    try:
-        marker = await compaction.summarise(record.id, planned, compaction.summary_window(model, refused_tokens), ask)
-    except ProviderError as error:
-        log.warning("a summary failed", extra={"session_id": record.id, "cause": error.message})
-        raise
+    marker = await compaction.summarise(record.id, planned, compaction.summary_window(model, refused_tokens), ask)
 
     async def rebase(session: Session) -> None:
         session.rebase(marker)
         if not session.record.packing:  # otherwise the next prompt anchors the new context
-            background: list[Entry] = await parts.composer.rail.background(session.record)
-            for entry in background:
+            for entry in await parts.composer.rail.background(session.record):
                 session.append(entry)
 
     count = sum(entry.role != "rail" for entry in planned.earlier)
@@ -83,26 +61,34 @@ async def pack(run: Run[Session]) -> None:
 
 
 def wants_title(parts: Parts, record: SessionRecord) -> bool:
-    """After the first turn that the model took part in."""
-    first = record.usage.requests == record.turn.usage.requests
-    return bool(parts.config.defaults.title_model) and record.status == "complete" and first and not record.title
+    untitled = not record.title and not record.title_tried
+    return bool(parts.config.defaults.title_model) and record.status == "complete" and untitled
 
 
 async def give_title(parts: Parts, record: SessionRecord) -> None:
     """Failure is silent, and a title that the user has set meanwhile stays. The revision does not move."""
+
+    async def store(transaction: Transaction) -> None:
+        stored = (await transaction.session(record.id)).record
+        stored.title, stored.title_tried = stored.title or title, True
+        stored.usage += usage
+
     with suppress(BudgetSpentError, ApiError, StorageError):
-        require_budget(record)
-        model = parts.catalogue.resolve(parts.config.defaults.title_model or "")
-        [prompt] = await records.messages(parts.store.database, record.id, 0, 1, 0) or [Entry("user", "")]
+        title, usage = await _ask_for_title(parts, record)
+        await parts.store.transact(store)
+
+
+async def _ask_for_title(parts: Parts, record: SessionRecord) -> tuple[str | None, Usage]:
+    model, usage = parts.catalogue.resolve(parts.config.defaults.title_model or ""), Usage()
+    for prompt in await records.messages(parts.store.database, record.id, 0, 1, 0):
         for forced in (True, False):
-            with suppress(ProviderError):
-                reply = await _whole_reply(parts, model, titles.request(record.id, prompt.content, forced=forced))
-                if titles.title_in(reply):
-                    await parts.store.transact(lambda transaction: _store_title(transaction, record.id, reply))  # noqa: B023
-                    return
-
-
-async def _store_title(transaction: Transaction, session_id: str, reply: Reply) -> None:
-    record = (await transaction.session(session_id)).record
-    record.title = record.title or titles.title_in(reply)
-    record.usage += reply.usage
+            request = titles.request(record.id, prompt.content, forced=forced)
+            try:
+                reply, _ = await requests.send(parts, record, model, request)
+            except ProviderError as error:
+                usage += error.usage or Usage()
+                continue
+            usage += reply.usage
+            if title := titles.title_in(reply):
+                return title, usage
+    return None, usage

@@ -1,21 +1,25 @@
 """A model step: prepare the request, stream the reply, and store it with the calls that it asks for."""
 
-from contextlib import aclosing
-from functools import partial
+import logging
 
 from axlr.context import compaction
 from axlr.context.composer import Composed
 from axlr.core.session import Session
 from axlr.core.transcript import Entry
 from axlr.providers.catalogue import Model
-from axlr.providers.types import Piece, ProviderError, RequestTooLongError
-from axlr.runner import calls
+from axlr.providers.types import ProviderError, RequestTooLongError
+from axlr.runner import calls, requests
+from axlr.runner.requests import BudgetSpentError
 from axlr.runner.run import Run
-from axlr.runner.summaries import BudgetSpentError, compact, require_budget
+from axlr.runner.summaries import compact
+
+log = logging.getLogger(__name__)
+
+MAX_CALLS = 128  # each pause repeats the pending calls in an event
 
 
 async def model_step(run: Run[Session]) -> None:
-    record = run.work.record
+    record = (await run.refresh()).record
     if record.turn.steps >= run.parts.config.runs.max_steps:
         await run.apply(lambda session: session.interrupt("max_steps"))
         return
@@ -25,7 +29,8 @@ async def model_step(run: Run[Session]) -> None:
         try:
             await _ask(run, model, composed)
         except RequestTooLongError:
-            if not await _try_to_compact(run, model, refused_tokens=composed.estimate):
+            streamed = run.work.record.last_sequence > run.work.record.turn.kept_through
+            if streamed or not await _try_to_compact(run, model, refused_tokens=composed.estimate):
                 raise
             await _ask(run, model, await _compose(run, model))
     except BudgetSpentError:
@@ -41,7 +46,7 @@ async def _prepare(run: Run[Session], model: Model) -> Composed:
     composed = await _compose(run, model)
     threshold = model.compaction_threshold_tokens
     tokens = composed.estimate + run.work.record.context.undercount
-    if threshold and tokens >= threshold and await _try_to_compact(run, model):
+    if threshold and tokens >= threshold and not run.summary_failed and await _try_to_compact(run, model):
         return await _compose(run, model)
     return composed
 
@@ -50,19 +55,25 @@ async def _try_to_compact(run: Run[Session], model: Model, refused_tokens: int |
     limit = min(filter(None, (model.compaction_threshold_tokens, refused_tokens)))
     try:
         return await compact(run, model, int(limit * compaction.KEPT_SHARE), refused_tokens)
-    except ProviderError:
-        return False  # nothing has changed, and the request may still fit
+    except ProviderError as error:  # nothing has changed, and the request may still fit
+        log.warning("a summary failed", extra={"session_id": run.ref.id, "cause": error.message})
+        run.summary_failed = True
+        return False
 
 
 async def _ask(run: Run[Session], model: Model, composed: Composed) -> None:
-    require_budget(run.work.record)
-    last = await _stream(run, model, composed)
-    reply = last.reply
-    assert reply is not None
+    """While the commit of some deltas is under way the next ones gather, so batches size themselves."""
+    reply, last_deltas = await requests.in_run(
+        run, model, composed.request, lambda deltas: run.apply(lambda session: session.stream(deltas))
+    )
+    if len(reply.calls) > MAX_CALLS:
+        message = f"The model asked for {len(reply.calls)} calls in one step, and the limit is {MAX_CALLS}."
+        await run.apply(lambda session: session.stream(last_deltas))
+        raise ProviderError(message, usage=reply.usage)
     intents = [await calls.admit(run.parts.toolbox, asked) for asked in reply.calls]
 
     def store(session: Session) -> None:
-        session.stream(last.deltas)
+        session.stream(last_deltas)
         if not reply.usage.unmetered_requests:
             session.record.context.undercount = max(reply.usage.input_tokens - composed.estimate, 0)
         message = Entry(
@@ -71,15 +82,3 @@ async def _ask(run: Run[Session], model: Model, composed: Composed) -> None:
         session.step(message, intents, reply.usage)
 
     await run.apply(store)
-
-
-async def _stream(run: Run[Session], model: Model, composed: Composed) -> Piece:
-    """Commit deltas as they come. While one commit is under way the next piece gathers, so batches size themselves."""
-    with run.parts.telemetry.model_request(model, run.ref.id) as meter:
-        async with run.interruptible(), aclosing(model.stream(composed.request)) as pieces:
-            async for piece in pieces:
-                meter.saw(piece)
-                if piece.reply:
-                    return piece
-                await run.apply(partial(Session.stream, deltas=piece.deltas))
-    raise ProviderError("The provider's stream ended without a reply.")

@@ -54,6 +54,8 @@ async def _expire(config: Config, store: Store, ref: Ref) -> None:
         work = await transaction.edit(ref)
         if calls := [call for call in work.calls if overdue(config, call)]:
             work.expire(calls)
+        else:
+            transaction.leave_unchanged()
 
     with suppress(ApiError):
         await store.transact(expire)

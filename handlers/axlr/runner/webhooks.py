@@ -17,7 +17,7 @@ from axlr.core.values import Json, timestamp
 from axlr.core.work import Work
 from axlr.runner.upkeep import repeat
 from axlr.store import deliveries
-from axlr.store.database import ConflictError
+from axlr.store.database import ConflictError, StorageError
 from axlr.store.deliveries import Delivery
 from axlr.store.transaction import Store, Transaction
 from axlr.version import __version__
@@ -90,11 +90,19 @@ class Receiver:
             if fault:
                 facts = {"receiver": self._name, "webhook_id": delivery.id, "attempt": attempts, "cause": fault}
                 log.warning("a webhook was given up" if attempts >= MAX_ATTEMPTS else "a webhook failed", extra=facts)
-            if fault and attempts < MAX_ATTEMPTS:
-                pause = min(2 ** (attempts - 1), MAX_PAUSE_SECONDS)
-                await deliveries.postpone(database, delivery, attempts, timestamp(pause))
-            else:
-                await deliveries.drop(database, delivery)
+            await self._record(delivery, attempts, again=bool(fault) and attempts < MAX_ATTEMPTS)
+
+    async def _record(self, delivery: Delivery, attempts: int, *, again: bool) -> None:
+        """Waits out a storage failure, during which the delivery would stay due and be sent over and over."""
+        pause = min(2 ** (attempts - 1), MAX_PAUSE_SECONDS)
+        while True:
+            with suppress(StorageError):
+                if again:
+                    await deliveries.postpone(self._database, delivery, attempts, timestamp(pause))
+                else:
+                    await deliveries.drop(self._database, delivery)
+                return
+            await asyncio.sleep(1)
 
     async def _post(self, http: aiohttp.ClientSession, delivery: Delivery) -> str | None:
         now = datetime.now(UTC)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, insert, select
+from sqlalchemy import bindparam, insert, select, update
 
 from axlr.core.errors import ApiError
 from axlr.store import records
@@ -13,6 +13,11 @@ _FIND = select(keys.c.fingerprint, keys.c.session_id, keys.c.body).where(
     keys.c.principal == bindparam("principal"), keys.c.key == bindparam("key")
 )
 _ADD = insert(keys)
+_AMEND = (
+    update(keys)
+    .where(keys.c.principal == bindparam("owner"), keys.c.key == bindparam("name"))
+    .values(body=bindparam("body"))
+)
 
 
 class Used(NamedTuple):
@@ -36,3 +41,6 @@ class Key(NamedTuple):
     def use(self, session_id: str | None, body: bytes | None) -> Write:
         """Two racing uses conflict on the primary key."""
         return Write(_ADD, self._asdict() | {"session_id": session_id, "body": body})
+
+    def amend(self, body: bytes) -> Write:
+        return Write(_AMEND, {"owner": self.principal, "name": self.key, "body": body})

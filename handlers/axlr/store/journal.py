@@ -46,8 +46,12 @@ async def unfinished_message(database: Database, record: SessionRecord) -> Entry
     parts: dict[str, list[str]] = {"text.delta": [], "reasoning.delta": []}
     after = record.turn.kept_through
     while after < record.last_sequence:
-        for after, kind, data in await read(database, record.id, after, record.last_sequence):  # noqa: B007, B020
-            parts[kind].append(json.decode(data, type=_Delta).payload.text)
+        batch = await read(database, record.id, after, record.last_sequence)
+        if not batch:
+            raise ApiError("not_found", f"session {record.id} was deleted")
+        for event in batch:
+            parts[event.type].append(json.decode(event.data, type=_Delta).payload.text)
+        after = batch[-1].sequence
     text, reasoning = map("".join, parts.values())
     return Entry("assistant", text, reasoning=reasoning or None) if text or reasoning else None
 

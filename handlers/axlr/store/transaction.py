@@ -68,6 +68,13 @@ class Store:
         if not slot.users:
             del self._slots[work_id]
 
+    async def current(self, ref: Ref) -> Work:
+        """With no command's uncommitted change in it, until the caller next awaits."""
+        with self.transaction() as transaction:
+            work = await transaction.edit(ref, trust_memory=True)
+            transaction.leave_unchanged()
+            return work
+
     def transaction(self) -> "Transaction":
         return Transaction(self)
 
@@ -129,6 +136,12 @@ class Transaction:
 
     async def add(self, work: Work) -> None:
         (await self._lock(work.id)).work = self.work = work
+
+    def leave_unchanged(self) -> None:
+        """Unlock what was loaded and not changed, so that there is nothing to commit or to forget."""
+        assert self._slot is not None
+        self._unlock(self._slot)
+        self._slot = self.work = None
 
     def after_commit(self, step: Callable[[], object]) -> None:
         """`step` runs even if the task that commits is cancelled meanwhile."""

@@ -107,6 +107,7 @@ class _Started(BaseModel):
 
     session_id: str
     after: int
+    usage: api.Usage | None = None
 
 
 async def prompt(exchange: Exchange, request: api.Prompt) -> bytes:
@@ -117,7 +118,7 @@ async def prompt(exchange: Exchange, request: api.Prompt) -> bytes:
             await follower.refresh()
             ending = json.decode((await _relay_operation(exchange, follower, started.session_id)).data)
             payload = ending.pop("payload")
-            usage = payload.get("usage") or (await follower.refresh()).turn.usage
+            usage = payload.get("usage") or started.usage or await _usage_so_far(exchange, follower, started)
     error = payload if ending["type"] == "operation.failed" else None
     result = {"answer": "", "pending": [], **ending, **payload, "usage": usage, "error": error}
     return api.PromptResult.model_validate(result).model_dump_json().encode()
@@ -136,6 +137,14 @@ async def _start(command: Command, request: api.Prompt) -> _Started:
     require_fit(service, session.record)
     await send_prompt(command, session, request.prompt)
     return _Started(session_id=session.id, after=session.record.last_sequence)
+
+
+async def _usage_so_far(exchange: Exchange, follower: Follower, started: _Started) -> api.Usage:
+    """No event holds it and the turn may go on, so it is kept with the key for a repeat to give the same reply."""
+    started.usage = api.Usage.model_validate((await follower.refresh()).turn.usage)
+    if exchange.key:
+        await exchange.service.database.commit([exchange.key.amend(started.model_dump_json().encode())])
+    return started.usage
 
 
 async def _relay_operation(exchange: Exchange, follower: Follower, session_id: str) -> Event:

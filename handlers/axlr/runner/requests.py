@@ -1,0 +1,42 @@
+"""One request to a model, whatever it is for: within the session's budget, metered, and read to its end."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import aclosing
+
+from axlr.core.record import SessionRecord
+from axlr.core.session import Session
+from axlr.providers.catalogue import Model
+from axlr.providers.types import Delta, ModelRequest, ProviderError, Reply
+from axlr.runner.parts import Parts
+from axlr.runner.run import Run
+
+OnDeltas = Callable[[Sequence[Delta]], Awaitable[None]]
+
+
+class BudgetSpentError(Exception):
+    pass
+
+
+async def send(
+    parts: Parts, record: SessionRecord, model: Model, request: ModelRequest, on_deltas: OnDeltas | None = None
+) -> tuple[Reply, Sequence[Delta]]:
+    """The reply, and the deltas that came with it and so did not go to `on_deltas`."""
+    if record.budget and record.budget.spent_by(record.usage):
+        raise BudgetSpentError
+    with parts.telemetry.model_request(model, record.id) as meter:
+        async with aclosing(model.stream(request)) as pieces:
+            async for piece in pieces:
+                meter.saw(piece)
+                if piece.reply:
+                    return piece.reply, piece.deltas
+                if on_deltas:
+                    await on_deltas(piece.deltas)
+    raise ProviderError("The provider's stream ended without a reply.")
+
+
+async def in_run(
+    run: Run[Session], model: Model, request: ModelRequest, on_deltas: OnDeltas | None = None
+) -> tuple[Reply, Sequence[Delta]]:
+    """As `send`, until the run is cancelled, stopped or out of time."""
+    async with run.interruptible():
+        return await send(run.parts, (await run.refresh()).record, model, request, on_deltas)
