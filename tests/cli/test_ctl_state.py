@@ -10,6 +10,7 @@ import pytest
 from axlr.config import load_config
 from axlr.store.transfer import archive
 from axlr.store.transfer.dump import Batch, Dump, Header
+from axlr.store.transfer.formats import current_format
 from axlr.store.transfer.source import snapshot
 from tests.support.api import new_key, refused, types_of
 from tests.support.chat import Chat
@@ -236,19 +237,22 @@ def test_an_older_store_is_backed_up_as_it_is_and_migrated_by_the_restore(used, 
     assert occupied.start().api().session(used.session_id)["status"] == "complete"
 
 
-def test_a_restore_that_is_killed_halfway_leaves_the_old_store(occupied, backup, state):
+def test_no_server_starts_halfway_through_a_restore_and_a_kill_there_leaves_the_old_store(occupied, backup, state):
     before = contents(occupied)
     filler = [Batch("profiles", ["principal", "version", "doc"], [(str(n), 1, os.urandom(2**20))]) for n in range(6)]
     with backup.with_name("large").open("w+b") as file:
-        archive.write(Dump(Header("0003", "", len(filler)), iter(filler)), file)
+        archive.write(Dump(Header(current_format(), "", len(filler)), iter(filler)), file)
         file.seek(0)
         most = file.read(5 * 2**20)
     command = [AXLRCTL, "state", "restore", "-", "--replace", f"--config={occupied.config_file}"]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
         process.stdin.write(most)  # a pipe holds little, so by now most of these rows have been inserted
         process.stdin.flush()
-        process.kill()
-        process.wait(PATIENCE)
+        try:
+            occupied.spawn()
+            assert occupied.process.wait(PATIENCE) == 1
+        finally:
+            process.kill()
     assert contents(occupied) == before
     state("restore", occupied, backup, "--replace")
     assert list(occupied.state_dir.glob("*restoring*")) == []

@@ -148,7 +148,7 @@ async def test_a_command_can_do_ordinary_work(shared):
         "ln ../tls/server.key linked",
         "echo x >> ../tls/principals.json",
         "touch ../new",
-        f"cat /proc/{os.getpid()}/environ",
+        pytest.param(f"cat /proc/{os.getpid()}/environ", id="cat the server's environment"),
         "cat /proc/$PPID/environ",
         "exec 3< /proc/$PPID/mem",
         "readlink /proc/$PPID/fd/0",

@@ -65,7 +65,9 @@ async def test_a_plain_function_runs_off_the_loop_and_its_value_is_wrapped():
 
 
 @pytest.mark.parametrize("error", [ValueError("bad s3cret \ud800"), TimeoutError(), StopIteration(), SystemExit(1)])
-async def test_an_exception_is_a_tool_error(error):
+async def test_an_exception_is_a_tool_error(error, caplog):
+    caplog.set_level("ERROR", "axlr.tools.host")  # pytest-xdist cannot send a log that holds a lone surrogate
+
     def fail():
         raise error
 

@@ -124,7 +124,7 @@ def _has_expected_shape(document: Any) -> bool:
     """If not, the file is left as it is, for the loader to judge."""
     if not isinstance(document, dict):
         return False
-    lists = [document.get("providers"), document.get("models", []), document.get("embedding_models", [])]
+    lists: list[Any] = [document.get("providers"), document.get("models", []), document.get("embedding_models", [])]
     return all(isinstance(entries, list) for entries in lists) and all(
         isinstance(mapping, dict)
         for mapping in chain(*lists, [document.get("defaults", {}), document.get("search", {})])
@@ -186,5 +186,5 @@ def _leave_out_unset(document: Document) -> None:
             for key, name in document.get(chooser, {}).items()
             if name not in lost and str(name).partition(":")[0] not in gone
         }
-    if DEMO in [entry.get("id") for entry in document.get("models", document["providers"])]:
+    if DEMO in [entry.get("id") for entry in document["models" if "models" in document else "providers"]]:
         document["defaults"].setdefault("model", DEMO)

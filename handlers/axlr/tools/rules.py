@@ -63,7 +63,7 @@ class _Clause:
 
     def allows(self, fields: Fields | None) -> bool:
         """A list is allowed if it has items and each of them is."""
-        if fields is None or self.field not in fields:
+        if fields is None or self.field is None or self.field not in fields:
             return False
         value = fields[self.field]
         items = value if isinstance(value, list | tuple) else [value]
@@ -166,7 +166,7 @@ def _regex_test(regex: str, *, whole: bool) -> Test:
     # A line break must neither hide text from a reject nor carry a second line past an allow.
     options.dot_nl = not whole
     try:
-        pattern = re2.compile(regex.encode(), options)
+        pattern = re2.compile(regex.encode(), options)  # type: ignore[no-untyped-call]
     except re2.error as error:
         raise ValueError(error.args[0].decode(errors="replace")) from None
     test: Test = pattern.fullmatch if whole else pattern.search

@@ -55,7 +55,7 @@ def postgres(config: Config, *, writing: bool) -> Iterator[Connection]:
 
     from axlr.store.postgres import connection_settings
 
-    settings = connection_settings(config.database_url or "") | {"application_name": "axlrctl"}
+    settings: dict[str, Any] = connection_settings(config.database_url or "") | {"application_name": "axlrctl"}
     connect = partial(psycopg.connect, **settings)
     mode = "READ COMMITTED READ WRITE" if writing else "REPEATABLE READ READ ONLY"
     with _connected("postgresql+psycopg://", connect, store_name(config), psycopg.Error) as connection:
@@ -78,9 +78,10 @@ def _connected(url: str, connect: Callable[[], Any], name: str, *errors: type[Ex
 
 @contextmanager
 def _failures(name: str, *errors: type[Exception]) -> Iterator[None]:
+    caught: tuple[type[Exception], ...] = (SQLAlchemyError, *errors)
     try:
         yield
-    except (SQLAlchemyError, *errors) as error:
+    except caught as error:
         # Later lines quote the statement and its values, which are someone's text.
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
         raise StorageError(f"{name}: {cause}") from error

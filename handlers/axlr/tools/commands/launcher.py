@@ -127,7 +127,7 @@ class Launcher:
             # A session of its own: it must survive a kill of the server's process group, to clear up after it.
             warden = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _BOOT, _SOURCE_ROOT],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",

@@ -5,7 +5,6 @@ import hashlib
 import io
 import os
 from collections.abc import Callable
-from functools import partial
 from io import BufferedReader
 
 from axlr.core.outcome import Identity, Outcome, completed, uncertain
@@ -75,7 +74,7 @@ class _FileTool:
             run=self._run,
             read_only=read_only,
             rule_fields=self._rule_fields,
-            preview=None if read_only else partial(asyncio.to_thread, self._preview),
+            preview=None if read_only else lambda arguments: asyncio.to_thread(self._preview, arguments),
         )
 
     def _rule_fields(self, arguments: Json) -> Fields:
