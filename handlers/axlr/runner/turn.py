@@ -1,13 +1,15 @@
 """A model step: prepare the request, stream the reply, and store it with the calls that it asks for."""
 
+import asyncio
 import logging
+from collections.abc import Sequence
 
 from axlr.context import compaction
 from axlr.context.composer import Composed
 from axlr.core.session import Session
 from axlr.core.transcript import Entry
 from axlr.providers.catalogue import Model
-from axlr.providers.types import ProviderError, RequestTooLongError
+from axlr.providers.types import Delta, ProviderError, RequestTooLongError
 from axlr.runner import calls, requests
 from axlr.runner.requests import BudgetSpentError
 from axlr.runner.run import Run
@@ -63,12 +65,15 @@ async def _try_to_compact(run: Run[Session], model: Model, refused_tokens: int |
 
 async def _ask(run: Run[Session], model: Model, composed: Composed) -> None:
     """While the commit of some deltas is under way the next ones gather, so batches size themselves."""
-    reply, last_deltas = await requests.in_run(
-        run, model, composed.request, lambda deltas: run.apply(lambda session: session.stream(deltas))
-    )
+
+    async def store_deltas(deltas: Sequence[Delta]) -> None:
+        await run.apply(lambda session: session.stream(deltas))
+        await asyncio.sleep(0)  # under load, every session's stored deltas go out before any reads its next
+
+    reply, last_deltas = await requests.in_run(run, model, composed.request, store_deltas)
     if len(reply.calls) > MAX_CALLS:
         message = f"The model asked for {len(reply.calls)} calls in one step, and the limit is {MAX_CALLS}."
-        await run.apply(lambda session: session.stream(last_deltas))
+        await store_deltas(last_deltas)
         raise ProviderError(message, usage=reply.usage)
     intents = [await calls.admit(run.parts.toolbox, asked) for asked in reply.calls]
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from axlr.core.errors import ApiError
-from axlr.core.events import Event
+from axlr.core.events import ENDINGS, Event
 from axlr.core.values import new_id
 from axlr.transports.gateway import refusal
 from axlr.transports.http_server import Connection
@@ -97,6 +97,8 @@ class Exchange:
             frames += b"\n\n"
         if frames:
             await self._write(frames)
+        if events and events[-1].type not in ENDINGS:
+            self.connection.flush()  # Only an ending is worth holding, for the end of the stream to join it.
         self._between_frames = True
 
     async def _write(self, data: bytes | bytearray, *, last: bool = False) -> None:

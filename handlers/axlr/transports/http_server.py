@@ -80,7 +80,7 @@ class Connection(HttpToolsProtocol):
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        self._writes.flush()
+        self.flush()
         if not self._receiving:
             self._expires = time.monotonic() + IDLE_SECONDS
         super().on_response_complete()
@@ -96,6 +96,9 @@ class Connection(HttpToolsProtocol):
             self._refuse("request_timeout", f"the request came too slowly: the limits are {limits}")
         elif self.cycle is None or self.cycle.response_complete:
             self.transport.close()
+
+    def flush(self) -> None:
+        self._writes.flush()
 
     def abort(self) -> None:
         """Drops the connection, so that the client cannot take a cut reply for a whole one."""
