@@ -84,7 +84,9 @@ class Pipeline:
         if self._connecting:
             self._connecting.cancel()
             await asyncio.wait([self._connecting])
-        self._drop("the connection is closed")
+        if self._connection:
+            self._drop("the connection is closed")
+            await asyncio.wait([self._watchdog])
 
     async def _request(self, statements: Iterable[tuple[str, Json]], *, batched: bool) -> list[Row]:
         while self._connection is None:
