@@ -91,6 +91,8 @@ class Stack:
         self.route.router = mount.app
         self.route.router.redirect_slashes = False
         self._routes = mount.app.routes
+        # Routes are tried in turn, and these two carry every verb.
+        self._routes.sort(key=lambda route: route.path not in ("/v1/operations/{verb}", "/mcp"))
         for route in self._routes:
             # Starlette adds HEAD to every GET, which would run a verb or hold a stream open for no reply.
             route.methods.discard("HEAD")
