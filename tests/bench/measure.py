@@ -2,6 +2,7 @@
 
 import resource
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -24,6 +25,12 @@ def _total(processes, measure):
 
 def cpu_seconds(*processes):
     return _total(processes, lambda member: sum(member.cpu_times()[:4]))
+
+
+def precise_cpu_seconds(process):
+    """Of its own threads, to the nanosecond and not in clock ticks."""
+    files = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
 
 def memory_mb(process):

@@ -36,12 +36,12 @@ async def warm(rig, _):
 
 async def w1(rig, seconds):
     """A new session, one prompt, and 200 deltas that arrive together."""
-    return {f"c{clients}": await _load(rig, rig.text_turn, clients, seconds) for clients in (1, 32)}
+    return {f"c{clients}": await load(rig, rig.text_turn, clients, seconds) for clients in (1, 32)}
 
 
 async def w2(rig, seconds):
     """A new session, a tool call, its approval, and 20 deltas."""
-    return {f"c{clients}": await _load(rig, rig.approval_turn, clients, seconds) for clients in (1, 32)}
+    return {f"c{clients}": await load(rig, rig.approval_turn, clients, seconds) for clients in (1, 32)}
 
 
 async def w3small(rig, _):
@@ -68,7 +68,7 @@ async def w4(rig, _):
     return {**times, "last_request": await rig.model_saw(tag)}
 
 
-async def _load(rig, one_turn, clients, seconds):
+async def load(rig, one_turn, clients, seconds):
     results, errors = [], []
 
     async def client():

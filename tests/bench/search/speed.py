@@ -12,18 +12,13 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import psutil
 import uvloop
 
-from axlr.config import load_config
-from axlr.core.session import Session
-from axlr.core.transcript import Entry
-from axlr.store.connect import database_for
-from axlr.store.transaction import Store
-from tests.bench.measure import cpu_seconds, memory_mb, percentile_ms
+from tests.bench.filling import add_sessions
+from tests.bench.measure import cpu_seconds, memory_mb, percentile_ms, precise_cpu_seconds
 from tests.bench.rig import running
 from tests.bench.servers.axlr import Axlr
-from tests.bench.workloads import _load
+from tests.bench.workloads import load
 from tests.support.deployment import Deployment
 from tests.support.model import FakeModel, embedding
 from tests.support.search import run_index
@@ -68,21 +63,11 @@ def with_vectors(stack, wanted):
     return model, model.base_url, {"embedding_models": [entry], "search": {"embedding_model": "e", "workspace": {}}}
 
 
-async def write_sessions(deployment, text, messages):
+def write_sessions(server, text, messages):
     """Straight into the store, where a new index will find them: prompts of 150 characters and answers of 1,000."""
-    deployment.state_dir.mkdir(mode=0o700)
-    store = Store(database_for(load_config(deployment.config_file)))
-    await store.database.open()
-    chance = random.Random(0)
-    for _ in range(messages // SESSION_MESSAGES):
-        session = Session.create("client", "demo")
-        session.record.title = " ".join(stretch(text, chance, 200).split()[1:6])
-        for role, length in [("user", 150), ("assistant", 1000)] * (SESSION_MESSAGES // 2):
-            session.append(Entry(role, stretch(text, chance, length)))
-        with store.transaction() as transaction:
-            await transaction.add(session)
-            await transaction.commit()
-    await store.database.close()
+    chance, lengths = random.Random(0), [150, 1000] * (SESSION_MESSAGES // 2)
+    transcripts = ((stretch(text, chance, length) for length in lengths) for _ in range(messages // SESSION_MESSAGES))
+    uvloop.run(add_sessions(server, transcripts, "client", lambda: " ".join(stretch(text, chance, 200).split()[1:6])))
 
 
 def latency(scratch, options):
@@ -91,7 +76,7 @@ def latency(scratch, options):
     with ExitStack() as stack:
         _, url, settings = with_vectors(stack, options.vectors)
         server = stack.enter_context(Deployment(scratch, url, **settings))
-        asyncio.run(write_sessions(server, text, options.messages))
+        write_sessions(server, text, options.messages)
         http, start = server.start().api("client").http, time.monotonic()
 
         def search(query):
@@ -100,22 +85,16 @@ def latency(scratch, options):
         while not search("first")["complete"]:
             time.sleep(2)
         figures = {"index_s": round(time.monotonic() - start), "index_cpu_s": round(cpu_seconds(server.process))}
-        seconds, cpu, process = [], [], psutil.Process(server.process.pid)
+        seconds, cpu = [], []
         for query in [half_remembered(text, chance) for _ in range(QUERIES)]:
-            start, spent = time.monotonic(), thread_seconds(process)
+            start, spent = time.monotonic(), precise_cpu_seconds(server.process)
             search(query)
             seconds.append(time.monotonic() - start)
-            cpu.append(thread_seconds(process) - spent)
+            cpu.append(precise_cpu_seconds(server.process) - spent)
         for name, values in (("wall", seconds), ("server_cpu", cpu)):
             figures |= {f"{name}_p{share}_ms": percentile_ms(values, share / 100) for share in (50, 95)}
         index_bytes = sum(path.stat().st_size for path in server.state_dir.glob("search.db*"))
         return figures | {"memory_mb": memory_mb(server.process), "index_mb": index_bytes >> 20}
-
-
-def thread_seconds(process):
-    """CPU time to the nanosecond, which other load on the machine hardly changes."""
-    files = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
 
 def update(scratch, options):
@@ -158,8 +137,8 @@ async def burst(kind, work):
     async with running(kind, work, work, {}) as rig:
         await rig.text_turn()
         await asyncio.sleep(2)
-        load = await _load(rig, rig.text_turn, 32, 10)
-        figures = {"turns": load["turns"], "turns_per_s": load["turns_per_s"], "cpu_ms": load["cpu_ms"]["server"]}
+        ran = await load(rig, rig.text_turn, 32, 10)
+        figures = {"turns": ran["turns"], "turns_per_s": ran["turns_per_s"], "cpu_ms": ran["cpu_ms"]["server"]}
         if kind is Axlr:
             start, spent = time.monotonic(), cpu_seconds(rig.process)
             while not (await rig.server.http("GET", "/v1/search?q=nothing"))["complete"]:

@@ -1,7 +1,6 @@
 """Time every verb on every transport and client, on an empty store and a full one, with small and 4 MiB bodies."""
 
 import argparse
-import asyncio
 import sys
 import tempfile
 import time
@@ -9,7 +8,7 @@ import time
 import uvloop
 
 from axlr_contract.verbs import VERBS
-from tests.bench.client import Client
+from tests.bench.filling import post_all
 from tests.bench.measure import memory_mb, percentile_ms
 from tests.bench.report import markdown_table
 from tests.bench.verbs.callers import CALLERS, connected
@@ -19,7 +18,7 @@ from tests.support.model import FakeModel
 from tests.support.waiting import eventually
 from tests.tools.plugins.tool_server import ToolServer
 
-FILLERS, STARTS, SLOW_REPEATS = 32, 5, 3
+STARTS, SLOW_REPEATS = 5, 3
 
 
 def parse_arguments():
@@ -46,18 +45,12 @@ def deploy(folder, model):
     return server
 
 
-async def fill(server, sessions):
+def fill(server, sessions):
     """Each session has one finished turn, and all belong to the principal that is timed."""
-    http, numbers = Client(int(server.address.rpartition(":")[2]), server.ssl_context()), iter(range(sessions))
-
-    async def filler():
-        for number in numbers:
-            await http(
-                "POST", "/v1/prompt", {"prompt": f"question {number} about topic {number % 97}", "model": "demo"}
-            )
-
-    await asyncio.gather(*(filler() for _ in range(FILLERS)))
-    http.close()
+    prompts = (
+        {"prompt": f"question {number} about topic {number % 97}", "model": "demo"} for number in range(sessions)
+    )
+    uvloop.run(post_all(server, "/v1/prompt", prompts))
 
 
 def time_start(server):
@@ -111,7 +104,7 @@ def main():
             FakeModel() as model,
             deploy(folder, model) as server,
         ):
-            uvloop.run(fill(server.start(), sessions))
+            fill(server.start(), sessions)
             eventually(lambda: server.api().get("/v1/search", q="question")["complete"], timeout=3600, longest_pause=2)
             start = time_start(server)
             print(f"## A store of {sessions:,} sessions", start, time_verbs(server, model, options), "", sep="\n\n")
