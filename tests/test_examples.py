@@ -13,15 +13,8 @@ import pytest
 
 from tests.support.clients import private_home, run_program
 from tests.support.deployment import AXLR_SERVE
+from tests.support.examples import example, examples
 from tests.support.waiting import PATIENCE, eventually
-
-DOCS = Path(__file__).parent.parent / "docs"
-
-
-def examples(page, language):
-    found = re.findall(rf"^```{language}\n(.*?)^```$", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
-    assert found
-    return found
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +54,13 @@ def test_the_python_examples_run(reader, page, printed):
     ran = reader.run(sys.executable, "-c", "import sys\nfor source in sys.argv[1:]: exec(source, {})", *sources)
     assert ran.stderr == ""
     assert [text for text in printed if text not in ran.stdout] == []
+
+
+def test_the_readmes_walk_through_edits_a_file_with_curl(reader):
+    source = example("../README.md", "sh", "curl").replace("https://127.0.0.1:8443", reader.url)
+    printed = reader.run("sh", "-ec", source).stdout
+    assert printed.index("event: approval.required") < printed.index("event: turn.completed")
+    assert (reader.workspace / "plan.txt").read_text() == "Ship it\n"
 
 
 def test_the_shell_examples_run(reader):

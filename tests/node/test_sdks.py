@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.transports.examples import example
+from tests.support.examples import example
 
 pytestmark = pytest.mark.node
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.transports.examples import example
+from tests.support.examples import example
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import shutil
+import sysconfig
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -60,7 +62,7 @@ axlr-serve is listening on {url}
 
 In another terminal, try:
 
-  axlrctl run "read {"README.md" if readme else "."}"
+  {_axlrctl()} run "read {"README.md" if readme else "."}"
 
 or:
 
@@ -71,6 +73,12 @@ or:
 """,
             flush=True,
         )
+
+
+def _axlrctl() -> str:
+    """With its path, if this runs in a virtual environment that is not activated."""
+    beside = Path(sysconfig.get_path("scripts"), "axlrctl")
+    return shlex.quote(str(beside)) if beside.exists() and not shutil.which("axlrctl") else "axlrctl"
 
 
 def _ensure_certificates(home: DevHome) -> None:
