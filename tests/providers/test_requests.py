@@ -24,6 +24,29 @@ async def test_a_request_only_grows_at_its_end(scripted, wire):
     assert [len(request.messages) for request in script.requests] == [2, 5, 8, 10]
 
 
+@pytest.mark.parametrize("status", [400, 500])
+async def test_a_template_that_wants_roles_to_alternate_gets_them_so_from_then_on(scripted, wire, status):
+    def strict(request):
+        spoken = [m.role for m in request.messages if m.role != "tool" and not m.calls]
+        repeats = any(earlier == later for earlier, later in pairwise(spoken))
+        return HttpError(status, "Conversation roles must alternate user/assistant/...") if repeats else "fine"
+
+    model, script = scripted(wire, then=strict)
+    call = ModelCall("call_1", "charge", {})
+    cancelled = [Item("user", "pay"), Item("assistant", "", [call]), Item("tool", "cancelled", call_id=call.id)]
+    items = [Item("user", "rail"), *cancelled, Item("user", "rail"), Item("user", "again")]
+    assert [(await ask(model, items)).text for _ in range(2)] == ["fine", "fine"]
+    _refused, repeated, next_time = script.requests
+    assert [m.text for m in repeated.messages] == ["rail\n\npay", "", "cancelled", "…", "rail\n\nagain"]
+    assert next_time.raw == repeated.raw
+
+
+async def test_a_refusal_that_alternating_cannot_mend_fails_the_request(scripted):
+    model, script = scripted(COMPLETIONS, then=HttpError(500, "Conversation roles must alternate"))
+    assert "must alternate" in (await ask_in_vain(model)).error.message
+    assert len(script.requests) == 1
+
+
 async def test_reasoning_is_sent_back_only_when_the_item_has_its_replay(scripted, wire):
     model, script = scripted(wire, Reply(reasoning="hm", calls=[Call("charge")]))
     other, other_script = scripted(wire)

@@ -62,6 +62,8 @@ class Endpoint:
         self.type = kind = TYPES[provider.type]
         self.local_engine = provider.local_engine
         self.idle_seconds = provider.idle_timeout_seconds
+        self.alternating: set[str] = set()
+        """The models that have refused two user messages in a row."""
         self._base = URL(provider.base_url or kind.base_url)
         self._path = self._base.path.rstrip("/")
         if kind.api_version:

@@ -37,6 +37,10 @@ class StaleReasoningError(ProviderError):
     """The provider refuses reasoning that it once gave."""
 
 
+class AlternationError(ProviderError):
+    """The model's chat template wants an answer between any two user messages."""
+
+
 class TransientError(ProviderError):
     """The same request may succeed later."""
 
@@ -50,6 +54,8 @@ def reported(error: Any, prefix: str = "", *, too_long: bool = False) -> Provide
     message, whole = prefix + (_message(error) or "no reason was given"), str(error)
     if too_long or _TOO_LONG.search(whole):
         return RequestTooLongError(message)
+    if "roles must alternate" in whole:
+        return AlternationError(message)
     return StaleReasoningError(message) if _STALE_REASONING.search(whole) else ProviderError(message)
 
 

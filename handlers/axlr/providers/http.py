@@ -166,7 +166,8 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ProviderError:
     if status < 400:
         return ProviderError(f"HTTP {status}: the provider redirects, and no redirect is followed; check its base_url")
     error = reported(from_body(body) or response.reason, f"HTTP {status}: ", too_long=status == 413)
-    if status in (408, 429) or (status >= 500 and not isinstance(error, RequestTooLongError)):
+    # llama.cpp answers 500 also where the request is at fault.
+    if status in (408, 429) or (status >= 500 and type(error) is ProviderError):
         return TransientError(error.message, _retry_after(response.headers.get("Retry-After", "")))
     return error
 

@@ -11,8 +11,9 @@ from typing import Any
 import aiohttp
 
 from axlr.core.usage import Usage
+from axlr.providers.alternation import alternating
 from axlr.providers.endpoints import Endpoint
-from axlr.providers.failures import StaleReasoningError, from_body, reported
+from axlr.providers.failures import AlternationError, StaleReasoningError, from_body, reported
 from axlr.providers.http import ERROR_BODY_BYTES, Http, connection_failed, stalled
 from axlr.providers.reader import MalformedError, Reader
 from axlr.providers.sse import Events
@@ -28,7 +29,11 @@ async def stream(
     http: Http, endpoint: Endpoint, request: ModelRequest, settings: Settings, priced: Callable[[Usage], Usage]
 ) -> AsyncGenerator[Piece, None]:
     wire = endpoint.type.wire
-    body = wire.body(request, settings)
+
+    def compose() -> bytes:
+        return wire.body(alternating(request) if settings.model in endpoint.alternating else request, settings)
+
+    body = compose()
     headers = endpoint.stream_headers(request.session_id)
     for attempt in count():
         reader = wire.reader()
@@ -43,11 +48,15 @@ async def stream(
                 answer.close()
             reader.check_complete(capped=request.max_output_tokens is not None)
         except ProviderError as error:
-            if isinstance(error, StaleReasoningError) and not reader.started:
-                wire.forget_reasoning(request)
-                refused, body = body, wire.body(request, settings)
+            if isinstance(error, StaleReasoningError | AlternationError) and not reader.started:
+                if isinstance(error, StaleReasoningError):
+                    wire.forget_reasoning(request)
+                else:
+                    endpoint.alternating.add(settings.model)
+                refused, body = body, compose()
                 if body != refused:
-                    log.warning("the provider refused earlier reasoning", extra={"session_id": request.session_id})
+                    facts = {"session_id": request.session_id, "cause": http.presentable(error).message}
+                    log.warning("the provider refused the history; sending it in another form", extra=facts)
                     continue
             if not reader.started and await http.wait_to_retry(endpoint, error, attempt):
                 continue
