@@ -40,7 +40,7 @@ def test_a_burst_of_prompts_does_not_pass_the_limit_on_queued_turns(deploy, mode
 def test_a_step_with_too_many_calls_fails_and_runs_none(new_chat):
     chat = new_chat([Call("local_read", {"path": "a"})] * 129)
     [*_, ending] = chat.prompt()
-    assert "129 calls" in ending["payload"]["message"]
+    assert "more than 128 calls" in ending["payload"]["message"]
     assert chat.call_statuses() == []
     chat.assert_usable()
 

@@ -13,7 +13,7 @@ from axlr.providers.types import Delta, ModelCall, ProviderError, Reply
 from axlr.providers.unicode import repaired, repaired_text
 
 OUTPUT_CHARACTERS = 8 << 20
-CALLS = 256
+CALLS = 128  # each pause of a turn repeats its pending calls in an event
 ARGUMENT_DEPTH = 48
 
 Event = TypeVar("Event")

@@ -17,8 +17,6 @@ from axlr.runner.summaries import compact
 
 log = logging.getLogger(__name__)
 
-MAX_CALLS = 128  # each pause repeats the pending calls in an event
-
 
 async def model_step(run: Run[Session]) -> None:
     record = (await run.refresh()).record
@@ -71,10 +69,6 @@ async def _ask(run: Run[Session], model: Model, composed: Composed) -> None:
         await asyncio.sleep(0)  # under load, every session's stored deltas go out before any reads its next
 
     reply, last_deltas = await requests.in_run(run, model, composed.request, store_deltas)
-    if len(reply.calls) > MAX_CALLS:
-        message = f"The model asked for {len(reply.calls)} calls in one step, and the limit is {MAX_CALLS}."
-        await store_deltas(last_deltas)
-        raise ProviderError(message, usage=reply.usage)
     intents = [await calls.admit(run.parts.toolbox, asked) for asked in reply.calls]
 
     def store(session: Session) -> None:

@@ -4,7 +4,6 @@ A command only inserts its records. They get their position and hash afterwards,
 visible, so that no command waits for another's hash. Two nodes that chain at once conflict on the position.
 """
 
-from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, select, update
@@ -56,11 +55,3 @@ async def extend_chain(database: Database) -> bool:
 async def page(database: Database, after: int, limit: int, call_id: str | None = None) -> list[Link]:
     rows = await database.fetch(_CHAIN_OF_CALL if call_id else _CHAIN, after=after, limit=limit, call_id=call_id)
     return [Link(*row) for row in rows]
-
-
-async def whole_chain(database: Database) -> AsyncIterator[Link]:
-    after = 0
-    while links := await page(database, after, BATCH):
-        for link in links:
-            yield link
-        after = links[-1].position
