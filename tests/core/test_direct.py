@@ -103,6 +103,7 @@ def test_after_a_restore_a_call_waits_anew_unless_it_was_fenced(verdict):
     commit(direct)
     assert (call.pending, call.warning, call.revision, call.approver) == (True, "restored", 1000, None)
     assert not direct.busy
+    assert call.waiting_since >= call.created_at
     decide(direct, call)
     fence(direct)
     direct.distrust("restored", 2000)
@@ -122,6 +123,16 @@ def test_an_approver_does_not_see_the_output_of_anothers_call():
     direct.finish(outcome.completed({"a": 1}))
     outputs = [call.view(reader).result.output for reader in (APPROVER, None, OWNER, ADMIN)]
     assert outputs == [None, {"a": 1}, {"a": 1}, {"a": 1}]
+
+
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [("tool_error", "The tool reported an error, which only the call's owner may read."), ("not_found", "the text")],
+)
+def test_nor_what_the_tool_said_as_it_failed(code, shown):
+    direct, call, _ = created("allow")
+    direct.finish(outcome.failed(code, "the text"))
+    assert [call.view(reader).result.error.message for reader in (APPROVER, OWNER)] == [shown, "the text"]
 
 
 def test_any_one_of_the_roles_is_enough_and_admin_has_them_all():

@@ -100,6 +100,10 @@ async def test_a_valid_call_gets_the_verdict_of_the_rules_and_its_preview(toolbo
     assert intent == Intent("pay", PAY.identity, ARGUMENTS, verdict, "+ann", "id")
 
 
+async def test_a_tool_need_not_have_a_preview(toolbox):
+    assert (await admit(toolbox(), ModelCall("id", "pay", ARGUMENTS))).diff is None
+
+
 async def test_a_rejected_call_reads_nothing_for_a_preview(toolbox):
     intent = await admit(toolbox(ALLOW | REJECT, preview=lambda _: 1 / 0), ModelCall("id", "pay", ARGUMENTS))
     refusal = outcome.rejected("permission_denied", "A permission rule rejects this call.")

@@ -84,6 +84,15 @@ async def test_a_key_is_refused_for_another_request_and_is_free_for_another_prin
     assert await once(create, key_for(key, caller=ADMIN), ADMIN) != first
 
 
+async def test_an_amended_reply_is_what_repeats_of_that_key_alone_get(once, store):
+    word = new_key()
+    amended, others = key_for(word), [key_for(new_key()), key_for(word, caller=ADMIN)]
+    await once(create, amended)
+    before = [await once(create, key) for key in others]
+    await store.database.commit([amended.amend(b'"later"')])
+    assert [await once(create, key) for key in (amended, *others)] == ["later", *before]
+
+
 async def test_a_refused_request_does_not_use_up_its_key(once):
     session_id, key = (await once(create, None))["id"], new_key()
     with refusal("stale_revision", ""):
