@@ -40,7 +40,7 @@ def test_every_format_gives_the_same_configuration_however_windows_saved_it(name
         ("a.yaml", "runs: {<<: {max_steps: 1}, max_steps: 2, max_steps: 3}", "runs.max_steps: is a duplicate"),
         ("a.toml", '[[providers]]\nkey = "sk-first"\nkey = "sk-second"\n', "line 13: key is a duplicate"),
         ("a.toml", "[runs]\n[runs]\n", "('runs',) twice"),
-        ("a.json", '"a": "sk-first",', "line 13, column 1: not valid JSON"),
+        ("a.json", '"a": "sk-first", "b"', "line 13, column 1: not valid JSON"),
         ("a.json", '// sk-first\n"a": 1', "may have no comment"),
         ("a.jsonc", '"a": sk-first', "line 12"),
         ("a.yaml", "a: *sk-first", "line 11"),

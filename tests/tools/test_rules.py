@@ -1,4 +1,5 @@
 import os
+import sys
 from dataclasses import replace
 
 import pytest
@@ -265,7 +266,9 @@ async def test_the_verdict_is_that_of_the_file_which_the_kernel_would_open(maze,
 
 @pytest.mark.parametrize("path", ["public/\0", "loop", "loop/../door/file", "missing/../loop/../door/file"])
 async def test_a_path_that_cannot_be_resolved_waits_and_then_fails(maze, path):
-    assert maze.judge("local_read", path=path) == "ask"
+    # From Python 3.13, realpath goes on past a link that loops, and so arrives at the private file.
+    resolved = sys.version_info >= (3, 13) and path.endswith("door/file")
+    assert maze.judge("local_read", path=path) == ("reject" if resolved else "ask")
     assert await maze.error("local_read", path=path) in {"permission_denied", "invalid_arguments"}
 
 

@@ -88,7 +88,7 @@ class Workspace:
     def _follow(self, path: str) -> str:
         try:
             real = os.path.realpath(PurePosixPath(self.root, path))
-            # At a link that loops, realpath gives up and returns the rest of the path unresolved.
+            # Before Python 3.13, realpath gives up at a link that loops, and leaves the rest unresolved.
             with suppress(FileNotFoundError, NotADirectoryError):
                 if os.path.realpath(real, strict=True) != real:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
