@@ -3,6 +3,7 @@
 import os
 import time
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 Json = dict[str, Any]
@@ -16,7 +17,13 @@ def new_id() -> str:
 
 def timestamp(seconds_from_now: float = 0) -> str:
     """RFC 3339 in UTC at a fixed width, so that text order is time order."""
-    return datetime.fromtimestamp(time.time() + seconds_from_now, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+    second, microsecond = divmod(time.time_ns() // 1000 + int(seconds_from_now * 1e6), 1_000_000)
+    return f"{_to_the_second(second)}.{microsecond:06}Z"
+
+
+@lru_cache(maxsize=8)
+def _to_the_second(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).isoformat()[:-6]
 
 
 def too_deep(value: Any, levels: int = MAX_DEPTH) -> bool:
