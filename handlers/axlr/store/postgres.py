@@ -24,6 +24,7 @@ from axlr.store.pipeline import OnNotice, Pipeline, cause, within_time
 READERS = 3
 SLOW_READ_SECONDS = 0.05
 APPLICATION = "axlr-serve"
+MIGRATION_LOCK = int.from_bytes(b"axlr-ddl")
 
 _DEFAULTS = {"connect_timeout": 3, "target_session_attrs": "read-write"}
 """`database_url` may say otherwise."""
@@ -111,7 +112,7 @@ class Postgres(Database):
         """Nodes that start together migrate in turn, and all but the first find nothing to do."""
         connection = psycopg.connect(autocommit=True, **self._address)
         connection.execute("SET idle_in_transaction_session_timeout = '60s'")
-        connection.execute("SELECT pg_advisory_lock(%s)", [int.from_bytes(b"axlr-ddl")])
+        connection.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
         connection.autocommit = False
         return connection
 

@@ -96,9 +96,11 @@ def _remove(path: Path, *suffixes: str) -> None:
 def _new_tables(config: Config, replace: bool) -> Iterator[Connection]:
     name = connections.store_name(config)
     with connections.postgres(config, writing=True) as connection:
+        from axlr.store.postgres import MIGRATION_LOCK  # the extra is known to be installed only now
+
         _require_no_nodes(connection)
         # A node that starts from here on waits: for the lock of migrations, or to read the store's format.
-        connection.execute(select(func.pg_advisory_xact_lock(int.from_bytes(b"axlr-ddl"))))
+        connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
         if inspect(connection).has_table(VERSION_TABLE):
             connection.execute(text(f"LOCK TABLE {VERSION_TABLE}"))
         _require_no_nodes(connection)
