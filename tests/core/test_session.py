@@ -8,7 +8,7 @@ import pytest
 from axlr.core import outcome
 from axlr.core.lifecycle import IllegalTransitionError
 from axlr.core.record import Context, Profile
-from axlr.core.session import COMMAND, Session
+from axlr.core.session import Session
 from axlr.core.transcript import Entry
 from axlr.core.usage import UNMETERED, Budget, Usage
 from tests.support.lifecycles import ADMIN, OWNER, STEP, asking, commit, fence, idle, intent, refusal, step, streaming
@@ -186,7 +186,7 @@ def test_a_call_that_is_killed_may_have_had_part_of_its_effect():
 def test_a_killed_command_and_a_call_that_never_started_leave_the_rules_in_force(fenced):
     session, call = asking("allow")
     if fenced:
-        call.identity = COMMAND
+        call.identity = outcome.COMMAND
         fence(session)
     session.interrupt("cancelled")
     assert session.record.distrusted_tools == []

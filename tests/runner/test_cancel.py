@@ -1,6 +1,7 @@
 """Cancel, in every state of a session."""
 
 from tests.support.api import Refused, refused, types_of
+from tests.support.chat import Chat
 from tests.support.effects import Charge, is_alive
 from tests.support.invariants import payloads
 from tests.support.model import Call, Gate, HttpError, Reply
@@ -147,3 +148,14 @@ def test_a_cancel_on_the_heels_of_an_approval_leaves_a_result_that_tells_the_tru
         chat.assert_usable()
         eventually(lambda charge=charge: not charge.alive)
         assert charge.runs <= api.call(call_id)["result"]["uncertain"]
+
+
+def test_a_command_that_a_cancel_killed_leaves_the_rules_in_force(deploy, model):
+    server = deploy(tools={"permissions": {"local_exec": {"allow": True}}})
+    killed, later = Charge(server, held=True), Charge(server)
+    chat = Chat(server.api(), model, killed.call, later.call)
+    operation = chat.start()
+    killed.wait_until_started()
+    server.api().cancel(chat.id)
+    assert server.api().follow(operation)[-1]["payload"] == CANCELLED
+    assert (chat.prompt()[-1]["type"], later.runs) == ("turn.completed", 1)

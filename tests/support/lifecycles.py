@@ -18,7 +18,7 @@ from axlr.store import records
 OWNER = Caller("owner", frozenset({"session_client"}), "owner-request")
 ADMIN = Caller("root", frozenset({"admin"}), "admin-request")
 APPROVER = Caller("reviewer", frozenset({"approver"}), "approver-request")
-LOCAL = Identity("local", "exec")
+LOCAL = Identity("local", "pay")
 STEP = Usage(requests=1, input_tokens=10, output_tokens=5)
 
 

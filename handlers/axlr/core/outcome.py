@@ -18,6 +18,9 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     tool_name: str | None = None
 
 
+COMMAND = Identity("local", "exec")
+
+
 class Failure(Struct, frozen=True):
     code: str
     message: str

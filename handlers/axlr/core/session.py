@@ -11,7 +11,7 @@ from axlr.core.caller import Caller
 from axlr.core.errors import ApiError
 from axlr.core.events import Event
 from axlr.core.lifecycle import SESSION, after
-from axlr.core.outcome import Identity, Outcome
+from axlr.core.outcome import COMMAND, Outcome
 from axlr.core.record import Context, SessionRecord, Turn
 from axlr.core.transcript import Entry, ToolUse
 from axlr.core.usage import UNMETERED, Usage
@@ -19,7 +19,6 @@ from axlr.core.values import Json, new_id, timestamp
 from axlr.core.work import LOST, Work
 from axlr_contract import models as api
 
-COMMAND = Identity("local", "local_exec")
 MAX_RESTARTS = 3
 OPENING_CHARACTERS = 200
 

@@ -7,7 +7,7 @@ import shlex
 from pathlib import PurePosixPath
 
 from axlr.config import Config
-from axlr.core.outcome import Identity, Outcome, completed, failed, timed_out, uncertain
+from axlr.core.outcome import COMMAND, Outcome, completed, failed, timed_out, uncertain
 from axlr.core.values import Json
 from axlr.tools.commands import kernel, wire
 from axlr.tools.commands.launcher import Launcher, NotStartedError
@@ -46,7 +46,7 @@ class Commands:
         self._launcher = Launcher(sandbox, config.tools.exec_env or {})
         self.tool = Tool(
             name=NAME,
-            identity=Identity("local", "exec"),
+            identity=COMMAND,
             description="",
             schema=_SCHEMA,
             run=self._run,
