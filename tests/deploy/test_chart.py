@@ -38,9 +38,9 @@ def helm(tmp_path):
     if not shutil.which("helm"):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("helm is not on PATH")
 
-    def helm(values, *command):
+    def helm(values, *command, chart=CHART):
         (tmp_path / "values.json").write_text(json.dumps(values))
-        return subprocess.run(["helm", *command, CHART, "-f", tmp_path / "values.json"], capture_output=True, text=True)
+        return subprocess.run(["helm", *command, chart, "-f", tmp_path / "values.json"], capture_output=True, text=True)
 
     return helm
 
@@ -188,6 +188,15 @@ def test_an_ingress_needs_an_issuer_and_under_a_policy_its_controller(helm):
     assert "needs config.auth.issuers" in helm({"ingress": INGRESS}, "template").stderr
     values = {"config": ISSUERS, "ingress": INGRESS, "networkPolicy": {"enabled": True}}
     assert "ingressController is required" in helm(values, "template").stderr
+
+
+@pytest.mark.parametrize("values", [ONE_NODE, SEVERAL_NODES])
+def test_an_upgrade_that_reuses_the_first_charts_values_renders_the_same(helm, tmp_path, values):
+    """With `--reuse-values`, Helm takes the old chart's defaults in place of the new one's."""
+    reused = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.copy(Path(__file__).parents[1] / "store/released/values.yaml", reused)
+    rendered = helm(values, "template", "test", chart=reused)
+    assert (rendered.stderr, rendered.stdout) == ("", helm(values, "template", "test").stdout)
 
 
 def test_the_chart_names_this_version():

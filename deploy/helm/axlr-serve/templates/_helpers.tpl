@@ -45,7 +45,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if include "axlr.tokens" . -}}
   {{- $_ := set $own "token_listen" "0.0.0.0:8444" -}}
 {{- end -}}
-{{- if .Values.ingress.enabled -}}
+{{- if (.Values.ingress).enabled -}}
   {{- if not (include "axlr.tokens" .) -}}
     {{- fail "ingress.enabled needs config.auth.issuers: an Ingress ends TLS, so its callers sign in with tokens" -}}
   {{- end -}}

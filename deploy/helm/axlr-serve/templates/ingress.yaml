@@ -1,4 +1,5 @@
-{{- if .Values.ingress.enabled }}
+{{/* `helm upgrade --reuse-values` from the first chart gives no `ingress` at all, hence the brackets. */}}
+{{- if (.Values.ingress).enabled }}
 {{- $host := required "ingress.host is required" .Values.ingress.host }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress

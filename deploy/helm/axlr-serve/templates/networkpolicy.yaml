@@ -1,6 +1,6 @@
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}
-{{- if and $.Values.ingress.enabled (not .ingressController) }}
+{{- if and ($.Values.ingress).enabled (not .ingressController) }}
 {{- fail "networkPolicy.ingressController is required with an Ingress: say which pods may reach the plain port" }}
 {{- end }}
 apiVersion: networking.k8s.io/v1
@@ -20,10 +20,10 @@ spec:
         {{- if $.Values.grpc.enabled }}
         - {port: grpc}
         {{- end }}
-        {{- if and (include "axlr.tokens" $) (not $.Values.ingress.enabled) }}
+        {{- if and (include "axlr.tokens" $) (not ($.Values.ingress).enabled) }}
         - {port: tokens}
         {{- end }}
-    {{- if $.Values.ingress.enabled }}
+    {{- if ($.Values.ingress).enabled }}
     - from: {{ toJson .ingressController }}
       ports: [{port: tokens}]
     {{- end }}

@@ -16,6 +16,6 @@ spec:
     {{- if .Values.grpc.enabled }}
     - {name: tls-grpc, port: {{ .Values.grpc.port }}, targetPort: grpc}
     {{- end }}
-    {{- if and (include "axlr.tokens" .) (not .Values.ingress.enabled) }}
+    {{- if and (include "axlr.tokens" .) (not (.Values.ingress).enabled) }}
     - {name: tokens, port: 8444, targetPort: tokens}
     {{- end }}
