@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 
 @contextmanager
-def receiving(*statuses):
+def receiving(*statuses, port=0):
     """Answers with `statuses` in turn, then 200. Has `url`, and `posts`, a list of headers and body."""
     received = SimpleNamespace(posts=[], statuses=list(statuses))
 
@@ -22,7 +22,7 @@ def receiving(*statuses):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
         received.url = f"http://127.0.0.1:{server.server_port}/"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield received
