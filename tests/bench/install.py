@@ -1,5 +1,6 @@
 """Installs what a comparison needs under one folder outside the checkout."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 AGNO_VERSION, OPENCODE_VERSION, OPENCODE_PLUGIN_VERSION = "3.1.10", "1.19.5", "1.19.6"
+PI_VERSION, GOOSE_VERSION, NODE_VERSION = "1.12.0", "1.52.0", "24.16.0"
 
 
 def copy_peer_files(home):
@@ -20,9 +22,19 @@ def python_environment(folder, *requirements):
         subprocess.run([folder / "bin/pip", "install", "--quiet", "uvloop", "httptools", *requirements], check=True)
 
 
-def node_package(folder, name, version):
-    if not (folder / "node_modules" / name).exists():
-        subprocess.run(["npm", "install", "--loglevel=error", "--prefix", folder, f"{name}@{version}"], check=True)
+def node_package(folder, name, version, *options):
+    manifest = folder / "node_modules" / name / "package.json"
+    if not manifest.exists() or json.loads(manifest.read_text())["version"] != version:
+        command = ["npm", "install", "--loglevel=error", "--save-exact", *options, "--prefix", folder]
+        subprocess.run([*command, f"{name}@{version}"], check=True)
+
+
+def node_program(home):
+    """pi needs a newer Node.js than many systems have."""
+    if not (program := home / "node/bin/node").exists():
+        command = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix", home / "node"]
+        subprocess.run([*command, f"nodejs={NODE_VERSION}"], check=True)
+    return program
 
 
 def slow_sync_environment(folder, milliseconds):

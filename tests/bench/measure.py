@@ -1,10 +1,13 @@
 """What a process and its descendants use, and summaries of timings."""
 
 import resource
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
+
+from tests.support.stores import run_sql
 
 
 def allow_many_connections():
@@ -35,6 +38,15 @@ def precise_cpu_seconds(process):
 
 def memory_mb(process):
     return round(_total([process], lambda member: member.memory_info().rss) / 2**20)
+
+
+def stored_bytes(deployment):
+    """The pages that its store uses, without SQLite's search index."""
+    if deployment.config.get("database_url"):
+        return run_sql(deployment, "SELECT pg_database_size(current_database())")[0][0]
+    used = "(page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    with closing(sqlite3.connect(deployment.state_dir / "axlr.db")) as database:
+        return database.execute(f"SELECT {used}").fetchone()[0]
 
 
 def percentile_ms(seconds, fraction):

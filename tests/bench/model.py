@@ -4,6 +4,7 @@ A directive in the last user message picks the reply:
 
     DO:text:TAG           200 five-character deltas, all at once
     DO:paced:TAG          200 deltas at 50 a second, each "@<monotonic microseconds>;"
+    DO:steady:TAG         the deltas of `text`, at 50 a second
     DO:tool:TAG:SECONDS   one call that appends TAG to the file `effects`, then sleeps; after its result, 20 deltas
     DO:delegate:TAG       two calls of `delegate`, whose children do `tool` with TAGa and TAGb; then 20 deltas
     DO:json:TAG           20 deltas of prose; once the model has answered, `{"tag": TAG}`
@@ -24,7 +25,7 @@ import msgspec
 import uvloop
 
 DELTAS, DELTAS_AFTER_TOOL, PACE = 200, 20, 50
-DIRECTIVE = re.compile(r"DO:(text|paced|tool|json|delegate):(\w+)(?::([\d.]+))?")
+DIRECTIVE = re.compile(r"DO:(text|paced|steady|tool|json|delegate):(\w+)(?::([\d.]+))?")
 REQUEST_NUMBER = "########"
 
 
@@ -55,15 +56,19 @@ def _text(deltas):
 START = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n" + _chunk(
     _frame({"role": "assistant", "content": ""})
 )
-TEXT, TEXT_AFTER_TOOL, STAMP = _text(DELTAS), _text(DELTAS_AFTER_TOOL), _frame({"content": "@%d;"})
+TEXT, TEXT_AFTER_TOOL = _text(DELTAS), _text(DELTAS_AFTER_TOOL)
+STAMP, WORD = _frame({"content": "@%d;"}), _frame({"content": " w%03d"})
 
 
 def _tool_call(request, tag, seconds):
-    """The peers get a function in their own process; a server that offers `local_exec` gets a shell command."""
+    """A server that offers a shell gets a command, and any other the function `record`."""
     name, arguments = "record", {"tag": tag, "seconds": int(float(seconds or 0))}
-    if any(tool["function"]["name"] == "local_exec" for tool in request.get("tools", ())):
-        script = f"echo {tag} >> effects" + (f"; sleep {seconds}" if float(seconds or 0) else "")
+    offered = {tool["function"]["name"] for tool in request.get("tools", ())}
+    script = f"echo {tag} >> effects" + (f"; sleep {seconds}" if float(seconds or 0) else "")
+    if "local_exec" in offered:
         name, arguments = "local_exec", {"program": "/bin/sh", "args": ["-c", script]}
+    elif "shell" in offered:
+        name, arguments = "shell", {"command": script}
     if tag.startswith("own"):  # for a tool that the caller runs
         name, arguments = "record", {"tag": tag}
     return _calls(name, [arguments])
@@ -134,9 +139,9 @@ class _Model(asyncio.Protocol):
         self.number = b"%08d" % next(self.numbers)
         if mode == "text":
             self._send(TEXT)
-        elif mode == "paced":
+        elif mode in ("paced", "steady"):
             self._send(START)
-            self._pace(time.monotonic(), 0)
+            self._pace(time.monotonic(), 0, mode == "paced")
         elif mode == "json":
             repaired = START + _chunk(_frame({"content": f'{{"tag": "{tag}"}}'})) + _tail("stop")
             answered = any(message["role"] == "assistant" for message in messages[position:])
@@ -148,15 +153,15 @@ class _Model(asyncio.Protocol):
         else:
             self._send(_tool_call(request, tag, seconds))
 
-    def _pace(self, start, sent):
+    def _pace(self, start, sent, stamped):
         if self.transport.is_closing():
             return
         if sent == DELTAS:
             self._send(_tail("stop"))
             return
-        self._send(_chunk(STAMP % (time.monotonic_ns() // 1000)))
+        self._send(_chunk(STAMP % (time.monotonic_ns() // 1000) if stamped else WORD % sent))
         pause = max(0, start + (sent + 1) / PACE - time.monotonic())
-        asyncio.get_running_loop().call_later(pause, self._pace, start, sent + 1)
+        asyncio.get_running_loop().call_later(pause, self._pace, start, sent + 1, stamped)
 
     def _send(self, data):
         self.transport.write(data.replace(REQUEST_NUMBER.encode(), self.number))

@@ -29,15 +29,18 @@ class Rig:
         self._model_http = Client(MODEL_PORT)
         server.effects_file.touch()
 
-    async def start(self):
+    def environment(self):
         server = self.server
         environment = {"PATH": "/usr/bin:/bin", "HOME": str(server.work), "LANG": "C.UTF-8", "DO_NOT_TRACK": "1"}
-        environment |= {"EFFECTS": str(server.effects_file)} | server.environment() | self._environment
+        return environment | {"EFFECTS": str(server.effects_file)} | server.environment() | self._environment
+
+    async def start(self):
+        server = self.server
         with (server.work / "server.log").open("ab") as log:
             self.process = subprocess.Popen(
                 server.command(),
                 cwd=server.work,
-                env=environment,
+                env=self.environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -73,9 +76,9 @@ class Rig:
     async def new_turn(self):
         return Turn(await self.server.new_session())
 
-    async def text_turn(self, session=None, tag=None):
+    async def text_turn(self, turn=None, tag=None):
         """Check that the whole answer arrives, and return the seconds to its first delta."""
-        turn = Turn(session) if session else await self.new_turn()
+        turn = turn or await self.new_turn()
         start = time.monotonic()
         await self.server.prompt(turn, f"DO:text:{tag or new_tag()}")
         assert turn.text.strip() == ANSWER, (turn.text[:50], turn.errors)

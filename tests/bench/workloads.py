@@ -1,15 +1,20 @@
 """The timed phases. Each takes a rig and the seconds that a load may last, and returns its figures."""
 
 import asyncio
+import json
 import re
 import statistics
+import subprocess
 import time
 
-from tests.bench.measure import memory_mb, percentile_ms
-from tests.bench.model import DELTAS
+from tests.bench.measure import memory_mb, percentile_ms, stored_bytes
+from tests.bench.model import DELTAS, answer
 from tests.bench.rig import new_tag
+from tests.bench.servers.base import Turn
 
 MAX_TURNS, MAX_ERRORS, PHASE_LIMIT = 5000, 50, 58
+SETTLE_SECONDS = 2
+"""Longer than the pause of any background job that changes the store."""
 
 
 async def cold(rig, _):
@@ -58,14 +63,58 @@ async def w3big(rig, _):
 
 async def w4(rig, _):
     """One long session. Turn 1 is timed alone; later figures are medians of the five turns that end there."""
-    session, tag, seconds = await rig.server.new_session(), new_tag(), []
+    turn, tag, seconds = await rig.new_turn(), new_tag(), []
     while len(seconds) < 200 and sum(seconds) < 300:
         async with asyncio.timeout(PHASE_LIMIT):
             start = time.monotonic()
-            await rig.text_turn(session, tag)
+            await rig.text_turn(turn := Turn(turn.session), tag)
             seconds.append(time.monotonic() - start)
     times = {f"turn{n}_ms": percentile_ms(seconds[max(0, n - 5) : n], 0.5) for n in (1, 50, len(seconds))}
     return {**times, "last_request": await rig.model_saw(tag)}
+
+
+async def stored(rig, _):
+    """Ours alone: how much the store's used pages grow for each byte of the answers, once the turns have ended.
+
+    That is every table and index, so also the session, its transcript, its idempotency key and its usage. The search
+    index is a file of its own. A delta has five characters, and the replay must equal what was streamed.
+    """
+
+    async def wave():
+        turns = [Turn(await rig.server.new_session(), events=[]) for _ in range(20)]
+        await asyncio.gather(*(rig.server.prompt(turn, f"DO:steady:{new_tag()}") for turn in turns))
+        return turns
+
+    async def settled_bytes():
+        sizes = [None, stored_bytes(rig.server.deployment)]
+        while sizes[-1] != sizes[-2]:
+            await asyncio.sleep(SETTLE_SECONDS)
+            sizes.append(stored_bytes(rig.server.deployment))
+        return sizes[-1]
+
+    async with asyncio.timeout(PHASE_LIMIT):
+        before = await settled_bytes()
+        turns = await wave() + await wave()
+        grown = await settled_bytes() - before
+        for turn in turns:
+            await rig.server.resume(replay := Turn(turn.session, events=[]))
+            assert turn.text == answer(DELTAS), turn.errors
+            assert replay.events == turn.events, "the replay differs from what was streamed"
+    return {
+        "bytes_per_byte": round(grown / sum(len(turn.text) for turn in turns), 1),
+        "delta_events_per_answer": statistics.mean(len(turn.deltas) for turn in turns),
+    }
+
+
+async def axlrctl(rig, _):
+    """Ours alone: `axlrctl call GetSession`, from the start of its process to its end. The first is not counted."""
+    request, seconds = json.dumps({"session_id": await rig.server.new_session()}).encode(), []
+    for _ in range(8):
+        start = time.monotonic()
+        command = [*rig.server.axlrctl(), "call", "GetSession", "-"]
+        subprocess.run(command, input=request, env=rig.environment(), stdout=subprocess.DEVNULL, check=True)
+        seconds.append(time.monotonic() - start)
+    return {"median_ms": percentile_ms(seconds[1:], 0.5)}
 
 
 async def load(rig, one_turn, clients, seconds):
@@ -130,4 +179,4 @@ async def _paced(rig, sessions):
     }
 
 
-WORKLOADS = {phase.__name__: phase for phase in (cold, warm, w1, w2, w3small, w3, w3big, w4)}
+WORKLOADS = {phase.__name__: phase for phase in (cold, warm, w1, w2, w3small, w3, w3big, w4, stored, axlrctl)}

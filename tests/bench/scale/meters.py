@@ -4,15 +4,13 @@ import asyncio
 import http.client
 import multiprocessing
 import re
-import sqlite3
 import ssl
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from axlr.server import Server
-from tests.bench.measure import precise_cpu_seconds
-from tests.support.stores import run_sql
+from tests.bench.measure import precise_cpu_seconds, stored_bytes
 
 TICK_SECONDS = 0.002
 BYSTANDER_PAUSE_SECONDS = 0.01
@@ -54,14 +52,6 @@ def _stand_by(address, identity, slowest, ready):
         time.sleep(BYSTANDER_PAUSE_SECONDS)
 
 
-def _stored_bytes(server):
-    if server.config.get("database_url"):
-        return run_sql(server, "SELECT pg_database_size(current_database())")[0][0]
-    used = "(page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-    with closing(sqlite3.connect(server.state_dir / "axlr.db")) as database:
-        return database.execute(f"SELECT {used}").fetchone()[0]
-
-
 def _peak_bytes(server):
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
 
@@ -75,14 +65,14 @@ def measuring(server, longest):
     try:
         assert ready.wait(30)
         Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # the peak starts again from what is in use
-        memory, stored, longest.value = _peak_bytes(server), _stored_bytes(server), 0
+        memory, stored, longest.value = _peak_bytes(server), stored_bytes(server), 0
         cpu, start = precise_cpu_seconds(server.process), time.perf_counter()
         yield figures
         figures["Time, ms"] = (time.perf_counter() - start) * 1000
         figures["CPU, ms"] = (precise_cpu_seconds(server.process) - cpu) * 1000
         time.sleep(5 * BYSTANDER_PAUSE_SECONDS)  # both meters learn of a stall only after it
         figures["Memory, MB"] = (_peak_bytes(server) - memory) / 1e6
-        figures["Disk, MB"] = (_stored_bytes(server) - stored) / 1e6
+        figures["Disk, MB"] = (stored_bytes(server) - stored) / 1e6
         figures["Stretch, ms"], figures["Bystander, ms"] = longest.value * 1000, slowest.value * 1000
     finally:
         bystander.kill()

@@ -1,15 +1,23 @@
 """Our server under its defaults: mutual TLS, every event on disk before it is sent, and a confined shell command."""
 
+import sys
 import uuid
+from pathlib import Path
 
+from tests.bench import host
 from tests.bench.client import HttpError
 from tests.bench.servers.base import MODEL_URL, PORT, Server
 from tests.support.deployment import Deployment
 
+SSE = {"accept": "text/event-stream"}
+
 
 class Axlr(Server):
+    """The long route: three requests for a turn, and two for a decision."""
+
     health_path = "/v1/tools?origin=local"
     recovery_seconds = 2
+    programs = Path(sys.executable).parent
 
     def __init__(self, home, work, database_url):
         super().__init__(home, work, database_url)
@@ -27,7 +35,12 @@ class Axlr(Server):
         self._first_sent = {}  # key: the same, when that key was first sent
 
     def command(self):
-        return [*self.deployment.command, f"--config={self.deployment.config_file}"]
+        return [self.programs / "axlr-serve", f"--config={self.deployment.config_file}"]
+
+    def axlrctl(self):
+        ca, certificate, key = self.deployment.identity("bench")
+        address = ["--url", f"https://127.0.0.1:{PORT}"]
+        return [self.programs / "axlrctl", *address, "--ca", ca, "--cert", certificate, "--key", key]
 
     async def new_session(self):
         session = await self.http("POST", "/v1/sessions", {"model": "fake"})
@@ -61,9 +74,15 @@ class Axlr(Server):
         await self._follow(turn, sequence)
 
     async def _follow(self, turn, after):
+        path = f"/v1/sessions/{turn.session}/events?after={after}&follow=false"
+        await self.http("GET", path, headers=SSE, on_event=self._listener(turn))
+
+    def _listener(self, turn):
         def on_event(name, _, event):
-            turn.cursor, payload = event["sequence"], event["payload"]
+            turn.session, turn.cursor, payload = event["session_id"], event["sequence"], event["payload"]
             self._seen[turn.session] = seen = event["revision"], event["sequence"]
+            if turn.events is not None:
+                turn.events.append(event)
             if name == "text.delta":
                 turn.add_delta(payload["text"])
             elif name == "approval.required":
@@ -71,10 +90,41 @@ class Axlr(Server):
             elif name in ("operation.failed", "turn.interrupted"):
                 turn.errors.append(str(payload)[:200])
 
-        path = f"/v1/sessions/{turn.session}/events?after={after}&follow=false"
-        await self.http("GET", path, headers={"accept": "text/event-stream"}, on_event=on_event)
+        return on_event
+
+
+class AxlrBaseline(Axlr):
+    """The long route on another installation, whose `programs` the option `--baseline` names."""
 
 
 class AxlrOnPostgres(Axlr):
     on_postgres = True
     recovery_seconds = 80
+
+
+class AxlrStreamed(Axlr):
+    """One request for a prompt and one for a decision, each answered by its events, as the peers get."""
+
+    async def new_session(self):
+        return None  # Its first prompt creates it.
+
+    async def prompt(self, turn, prompt, key=None):
+        target = {"session_id": turn.session} if turn.session else {"model": "fake"}
+        await self._stream(turn, "/v1/prompt", {"prompt": prompt, **target}, key)
+
+    async def approve(self, turn, approval):
+        call_id, revision, _ = approval
+        path = f"/v1/sessions/{turn.session}/approvals/{call_id}"
+        await self._stream(turn, path, {"decision": "approve", "expected_revision": revision})
+
+    async def _stream(self, turn, path, body, key=None):
+        headers = SSE | {"idempotency-key": key or uuid.uuid4().hex}
+        await self.http("POST", path, body, headers=headers, on_event=self._listener(turn))
+
+
+class AxlrEmbedded(AxlrStreamed):
+    """The same inside a host program, whose tool is a Python function."""
+
+    def command(self):
+        self.deployment.configure(tools={"allowed": ["record"]})
+        return [sys.executable, "-P", host.__file__, self.deployment.config_file]

@@ -15,12 +15,14 @@ MODEL_URL = f"http://127.0.0.1:{MODEL_PORT}/v1"
 class Turn:
     """Everything that the client saw of one turn. `run`, `cursor` and `approval` are in the server's own terms."""
 
-    session: str
+    session: str | None
     deltas: list = field(default_factory=list)
     errors: list = field(default_factory=list)
     run: object = None
     cursor: object = None
     approval: object = None
+    events: list | None = None
+    """Where it is a list, our server's events are kept in it."""
 
     def add_delta(self, text):
         self.deltas.append((time.monotonic(), text))
@@ -65,9 +67,9 @@ class Server(ABC):
     async def approve(self, turn, approval):
         """Return when the turn ends."""
 
-    @abstractmethod
     async def resume(self, turn):
-        """Read on from `turn.cursor`."""
+        """Read on from `turn.cursor`. Only the fault phases need this and `status`."""
+        raise NotImplementedError
 
-    @abstractmethod
-    async def status(self, turn): ...
+    async def status(self, turn):
+        raise NotImplementedError
