@@ -7,26 +7,9 @@ import httpx2
 import pytest
 
 from tests.support.api import SSE, refused
-from tests.support.issuer import AUDIENCE, Issuer, bearer, new_signing_key
+from tests.support.issuer import AUDIENCE, BAD_TOKENS, Issuer, bearer, new_signing_key
 from tests.support.waiting import PATIENCE
 from tests.transports.clients import MCP_HEADERS, TRANSPORTS, code_of, connect, envelope_in
-
-BAD_TOKENS = {
-    "has expired": [{"life": -1}, {"life": -3600}],
-    "not valid yet": [{"nbf": 2**32}, {"iat": 2**32}],
-    "another audience": [{"aud": "other"}, {"aud": ["one", "two"]}],
-    "not configured": [{"iss": "https://other.example.com"}, {"iss": None}, {"iss": ["a"]}],
-    "lacks the claim": [{"exp": None}, {"sub": None}, {"aud": None}],
-    "no valid signature": [
-        {"key": new_signing_key()},
-        {"header": {"kid": "unknown"}},
-        {"key": "s" * 32, "alg": "HS256"},
-        {"key": "", "alg": "none"},
-    ],
-    "malformed": [{"sub": 7}, {"exp": "soon"}, {"exp": float("inf")}, {"exp": float("nan")}, {"nbf": []}],
-    "unusable sub": [{"sub": ""}, {"sub": "a\nb"}, {"sub": "a" * 256}, {"sub": "\ud800"}],
-    "larger than": [{"padding": "x" * 20_000}],
-}
 
 
 def info(server, token):

@@ -18,6 +18,25 @@ def new_signing_key():
     return ec.generate_private_key(ec.SECP256R1())
 
 
+BAD_TOKENS = {
+    "has expired": [{"life": -1}, {"life": -3600}],
+    "not valid yet": [{"nbf": 2**32}, {"iat": 2**32}],
+    "another audience": [{"aud": "other"}, {"aud": ["one", "two"]}],
+    "not configured": [{"iss": "https://other.example.com"}, {"iss": None}, {"iss": ["a"]}],
+    "lacks the claim": [{"exp": None}, {"sub": None}, {"aud": None}],
+    "no valid signature": [
+        {"key": new_signing_key()},
+        {"header": {"kid": "unknown"}},
+        {"key": "s" * 32, "alg": "HS256"},
+        {"key": "", "alg": "none"},
+    ],
+    "malformed": [{"sub": 7}, {"exp": "soon"}, {"exp": float("inf")}, {"exp": float("nan")}, {"nbf": []}],
+    "unusable sub": [{"sub": ""}, {"sub": "a\nb"}, {"sub": "a" * 256}, {"sub": "\ud800"}],
+    "larger than": [{"padding": "x" * 20_000}],
+}
+"""By a few words of the refusal, the arguments of `Issuer.token` that earn it."""
+
+
 def bearer(token):
     return {"Authorization": f"Bearer {token}"}
 
@@ -41,11 +60,11 @@ class Issuer:
                     return self.send_back(dict(parse_qsl(urlsplit(self.path).query)))
                 document = {"error": "down"} if issuer.down else issuer._document(urlsplit(self.path).path, form)
                 self.send_response(
-                    503 if issuer.down or self.command == "CONNECT" else 400 if "error" in document else 200
+                    503 if issuer.down or self.command == "CONNECT" else 400 if "error" in list(document) else 200
                 )
                 self.send_header("Access-Control-Allow-Origin", "*")
                 self.end_headers()
-                return self.wfile.write(json.dumps(document).encode())
+                return self.wfile.write(document if isinstance(document, bytes) else json.dumps(document).encode())
 
             def send_back(self, query):
                 self.send_response(302)
@@ -61,7 +80,7 @@ class Issuer:
         self.url = f"http://127.0.0.1:{self._http.server_port}"
 
     def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
@@ -95,6 +114,9 @@ class Issuer:
             return {"device_code": "device", "user_code": "ABCD-EFGH"} | page
         if path == "/token":
             return self.grants(form)
+        return self.discovery()
+
+    def discovery(self):
         names = {"jwks_uri": "keys", "token_endpoint": "token", "device_authorization_endpoint": "device"}
         names["authorization_endpoint"] = "authorize"
         return {"issuer": self.url} | {name: f"{self.url}/{end}" for name, end in names.items()}
