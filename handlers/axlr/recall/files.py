@@ -3,12 +3,12 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from axlr.core.globs import Globs
+from axlr.core.globs import MAX_IGNORE_BYTES, IgnoreFile, is_ignored
 from axlr.recall.passages import text_of
 from axlr.recall.types import MAX_FILE_BYTES, Readable
 from axlr_contract.config import WorkspaceSearchConfig
@@ -29,13 +29,10 @@ class Content(NamedTuple):
     digest: str
 
 
-_Ignores = Sequence[tuple[str, Globs]]
-
-
 def chooser(config: WorkspaceSearchConfig) -> Callable[[str], bool]:
     """Whether `include` and `exclude` take a path."""
-    include, exclude = Globs(config.include) if config.include else None, Globs(config.exclude)
-    return lambda path: (include is None or bool(include.verdict(path))) and not exclude.verdict(path)
+    include, exclude = (IgnoreFile(b"", "\n".join(lines).encode()) for lines in (config.include, config.exclude))
+    return lambda path: (not config.include or include.covers(path.encode())) and not exclude.covers(path.encode())
 
 
 class Files:
@@ -48,7 +45,7 @@ class Files:
 
     def walk(self) -> Iterator[Listed]:
         """Raises OSError if the workspace itself cannot be listed: that is not the same as its being empty."""
-        folders: list[tuple[str, _Ignores]] = [("", self._ignores("", ".git/info/exclude"))]
+        folders: list[tuple[str, list[IgnoreFile]]] = [("", self._ignores("", ".git/info/exclude"))]
         while folders:
             folder, ignores = folders.pop()
             ignores = [*self._ignores(folder, ".gitignore"), *ignores]
@@ -64,9 +61,12 @@ class Files:
                 if entry.name.startswith(".") or not _storable(path):
                     continue
                 with suppress(OSError):
-                    if entry.is_dir(follow_symlinks=False) and not _ignored(ignores, f"{path}/"):
+                    is_folder = entry.is_dir(follow_symlinks=False)
+                    if is_ignored(ignores, folder.encode(), entry.name.encode() + (b"/" if is_folder else b"")):
+                        continue
+                    if is_folder:
                         folders.append((f"{path}/", ignores))
-                    elif entry.is_file(follow_symlinks=False) and not _ignored(ignores, path) and self.admits(path):
+                    elif entry.is_file(follow_symlinks=False) and self.admits(path):
                         yield Listed(path, _stamp(entry.stat(follow_symlinks=False)))
 
     def content(self, path: str) -> Content | None:
@@ -76,15 +76,9 @@ class Files:
             return None
         return Content(text, hashlib.sha256(data).hexdigest())
 
-    def _ignores(self, folder: str, name: str) -> _Ignores:
-        data = self._readable.read(folder + name, MAX_FILE_BYTES)
-        return [(folder, Globs(data.decode("utf-8-sig", "replace").splitlines()))] if data else []
-
-
-def _ignored(ignores: _Ignores, path: str) -> bool:
-    """The deepest file that has a verdict decides."""
-    verdicts = (globs.verdict(path.removeprefix(folder)) for folder, globs in ignores)
-    return next((verdict for verdict in verdicts if verdict is not None), False)
+    def _ignores(self, folder: str, name: str) -> list[IgnoreFile]:
+        data = self._readable.read(folder + name, MAX_IGNORE_BYTES)
+        return [IgnoreFile(folder.encode(), data)] if data else []
 
 
 def _storable(path: str) -> bool:

@@ -6,9 +6,9 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from axlr.core.globs import IgnoreFile, is_ignored
 from axlr.tools.files import disk
 from axlr.tools.files.diff import shown_name
-from axlr.tools.search.globs import IgnoreFile, is_ignored
 from axlr.tools.search.walk import ignore_file
 from axlr.tools.workspace import ToolError
 from axlr.workspaces import trees

@@ -5,10 +5,9 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from axlr.tools.search.globs import Glob, IgnoreFile, is_ignored
+from axlr.core.globs import MAX_IGNORE_BYTES, Glob, IgnoreFile, is_ignored
 
 MAX_DEPTH = 100
-MAX_IGNORE_BYTES = 256 * 1024
 
 FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -87,6 +86,5 @@ def read_file(root: int, folder: bytes, name: bytes, limit: int) -> bytes | None
 
 
 def ignore_file(root: int, folder: bytes, name: bytes, applies_to: bytes) -> list[IgnoreFile]:
-    if not (text := read_file(root, folder, name, MAX_IGNORE_BYTES)):
-        return []
-    return [IgnoreFile(applies_to, text if len(text) < MAX_IGNORE_BYTES else text.rpartition(b"\n")[0])]
+    text = read_file(root, folder, name, MAX_IGNORE_BYTES)
+    return [IgnoreFile(applies_to, text)] if text else []

@@ -14,7 +14,7 @@ from typing import Any
 
 import re2
 
-from axlr.tools.search.globs import Glob
+from axlr.core.globs import Glob
 from axlr.tools.search.lines import Hit, Searcher
 from axlr.tools.search.walk import Listing, walk
 
