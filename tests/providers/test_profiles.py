@@ -1,10 +1,12 @@
 """Providers' own rules: known by a name or a host, or learnt from a refusal."""
 
+import re
+
 import msgspec
 import pytest
 
 from axlr.core.content import Text
-from axlr.providers.profiles import Changes, ModelProfile, profile_of
+from axlr.providers.profiles import LAST_RESORTS, QUIRKS, ModelProfile, profile_of
 from axlr.providers.types import InlineMedia, Item, ModelCall, ToolSet, ToolSpec
 from tests.support import model_dialects as dialects
 from tests.support.model import WIRES, Call, HttpError, Reply
@@ -179,6 +181,15 @@ async def test_a_plain_schema_keeps_what_a_model_needs(scripted):
     assert shown["properties"]["node"] == {"type": "object", "properties": {"next": {"type": "object"}}}
 
 
-def test_the_table_can_set_every_field_and_leaves_an_unknown_model_alone():
-    assert set(Changes.__annotations__) == {field.name for field in msgspec.structs.fields(ModelProfile)}
+async def test_a_plain_schema_follows_a_reference_through_a_list_and_an_escape(scripted):
+    model, script = scripted(COMPLETIONS, name="gemini-3-flash")
+    properties = {"a b": {"anyOf": [{"type": "integer"}]}, "same": {"$ref": "#/properties/a%20b/anyOf/0"}}
+    await ask(model, tools=ToolSet([ToolSpec("twice", "", {"type": "object", "properties": properties})]))
+    assert script.requests[0].tools["twice"]["properties"]["same"] == {"type": "integer"}
+
+
+def test_the_table_sets_only_what_a_profile_can_hold_and_leaves_an_unknown_model_alone():
+    for quirk in (*QUIRKS, *LAST_RESORTS):
+        profile = quirk.applied(ModelProfile(), **dict.fromkeys(re.compile(quirk.refusal).groupindex, 1))
+        assert msgspec.convert(msgspec.structs.asdict(profile), ModelProfile) == profile
     assert profile_of("qwen3:8b", "127.0.0.1", "completions") == ModelProfile()

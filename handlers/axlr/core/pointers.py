@@ -1,6 +1,6 @@
-"""Following a reference in a schema that a caller has sent."""
+"""Following a reference in a JSON Schema."""
 
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import unquote
 
 from axlr.core.values import Json
@@ -21,3 +21,16 @@ def pointed_to(schema: Json, reference: str) -> Any:
         shown = reference[:_SHOWN_CHARACTERS]
         raise ValueError(f"$ref must be a JSON pointer into the schema, and {shown} is not") from None
     return target
+
+
+def referenced(reference: str, schema: Json) -> Any:
+    """None where `pointed_to` raises."""
+    try:
+        return pointed_to(schema, reference)
+    except ValueError:
+        return None
+
+
+def refuse_to_fetch(uri: str) -> NoReturn:
+    """The `retriever` of every validator."""
+    raise ValueError("references outside the schema are not fetched")

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import jsonschema_rs
 from msgspec import json
 
-from axlr.core.pointers import pointed_to
+from axlr.core.pointers import pointed_to, refuse_to_fetch
 
 MAX_PARTS = 20_000
 """Of a schema with its references written out. A few lines that each refer twice to the next would make billions."""
@@ -43,15 +43,11 @@ def check_value(schema: bytes, value: bytes) -> None:
 
 def _compiled(schema: Any) -> jsonschema_rs.Validator:
     try:
-        return jsonschema_rs.validator_for(schema, validate_formats=True, retriever=_refuse, mask="the value")
+        return jsonschema_rs.validator_for(schema, validate_formats=True, retriever=refuse_to_fetch, mask="the value")
     except jsonschema_rs.ValidationError as error:
         raise ValueError(_fault("schema", error)) from None
     except jsonschema_rs.ReferencingError as error:
         raise ValueError(str(error)[:SHOWN_CHARACTERS]) from None
-
-
-def _refuse(uri: str) -> NoReturn:
-    raise ValueError("references outside the schema are not fetched")
 
 
 def _fault(subject: str, error: jsonschema_rs.ValidationError) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from axlr.core.pointers import referenced
 from axlr.core.values import Json
 from axlr.providers.profiles import ModelProfile
 from axlr.providers.types import ModelRequest, ToolSet
@@ -58,9 +59,7 @@ def _part(schema: Any, root: Any, level: int, budget: Iterator[int]) -> Json:
     if ("$ref" in schema or choices) and schema.keys() & {"properties", "items"}:
         raise _InexpressibleError
     if "$ref" in schema:
-        _, _, name = schema["$ref"].rpartition("/")
-        places = [key for key in ("$defs", "definitions") if schema["$ref"] == f"#/{key}/{name}"]
-        return inner(root.get(places[0], {}).get(name) if places else None) | described
+        return inner(referenced(schema["$ref"], root)) | described
     if choices:
         return {"anyOf": [inner(part) for part in choices]} | described
     kind = schema.get("type", "object" if "properties" in schema else None)

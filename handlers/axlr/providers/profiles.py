@@ -7,7 +7,7 @@ neither may, so most also have the words of the refusal, after which the request
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -52,36 +52,12 @@ class ModelProfile(Struct, frozen=True, cache_hash=True):
     """Only its vendor serves this name, so the vendor's window and prices hold behind any address."""
 
 
-class Changes(TypedDict, total=False):
-    """Fields of ModelProfile, so that the table is type-checked. `without` adds one name to the set."""
-
-    without: str
-    limit_field: str
-    output_tokens: int
-    thinking: Thinking
-    effort_with_tools: str
-    takes_reasoning: bool
-    calls_need_reasoning: bool
-    calls_need_signature: bool
-    call_id_length: int
-    answers_results: bool
-    alternates: bool
-    instructions_as_input: bool
-    cache_markers: bool
-    plain_schemas: bool
-    takes_images: bool
-    takes_pdf: bool
-    media: Media
-    constrains_output: Constraint
-    reports_cost: bool
-    hosted: bool
-
-
 @dataclass(frozen=True, slots=True)
 class Quirk:
     """`model`, `host` and `refusal` are searched for, in any letter case. A named group of `refusal` sets a number."""
 
-    changes: Changes
+    changes: dict[str, Any]
+    """Fields of ModelProfile. `without` adds one name to the set."""
     model: str = ""
     host: str = ""
     wire: WireName | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from axlr.core.pointers import referenced
 from axlr.core.values import Json
 
 _MOST_PARTS = 200
@@ -31,7 +32,7 @@ def _sample(schema: Any, root: Json, text: str, budget: Iterator[int]) -> Any:
         case {"const": value} | {"enum": [value, *_]}:
             return value
         case {"$ref": str(reference)}:
-            return inner(root.get("$defs", {}).get(reference.rpartition("/")[2]))
+            return inner(referenced(reference, root))
         case {"anyOf": [first, *_]} | {"oneOf": [first, *_]} | {"allOf": [first, *_]}:
             return inner(first)
         case {"type": [kind, *_]}:

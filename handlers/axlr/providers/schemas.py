@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import cast
 
+from axlr.core.pointers import referenced
 from axlr.core.values import Json
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
@@ -45,13 +46,6 @@ def _gathered(schema: object, root: Json, seen: set[int]) -> tuple[Json, list[st
         if not alternative:
             required += needed
     return properties, required
-
-
-def referenced(reference: str, root: Json) -> object:
-    found: object = root if reference.startswith("#") else None
-    for name in reference.split("/")[1:]:
-        found = found.get(name.replace("~1", "/").replace("~0", "~")) if isinstance(found, dict) else None
-    return found
 
 
 def _repaired(schema: object) -> object:

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from axlr.core.pointers import referenced
 from axlr.core.values import Json
-from axlr.providers.schemas import referenced
 
 _TYPES = {
     type(None): {"null"},

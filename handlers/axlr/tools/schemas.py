@@ -1,11 +1,11 @@
 """A tool's arguments, checked against its JSON Schema."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import jsonschema_rs
 
-from axlr.core.pointers import pointed_to
+from axlr.core.pointers import pointed_to, refuse_to_fetch
 from axlr.core.values import MAX_DEPTH, Json
 
 Check = Callable[[Json], str | None]
@@ -18,7 +18,9 @@ _INDIRECT = ("$dynamicRef", "$recursiveRef")
 def compile_schema(schema: Json, patterns: jsonschema_rs.RegexOptions | None = None) -> Check:
     """The check names the first fault of the arguments. A broken schema raises ValueError, and nothing is fetched."""
     try:
-        validator = jsonschema_rs.validator_for(schema, retriever=_refuse, mask="the value", pattern_options=patterns)
+        validator = jsonschema_rs.validator_for(
+            schema, retriever=refuse_to_fetch, mask="the value", pattern_options=patterns
+        )
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ValueError(_brief(getattr(error, "message", str(error)))) from None
 
@@ -72,10 +74,6 @@ def without_limits(schema: Json) -> Json:
     helpful = ("type", "enum", "description")
     properties = {name: {key: own[key] for key in own if key in helpful} for name, own in schema["properties"].items()}
     return schema | {"properties": properties}
-
-
-def _refuse(uri: str) -> NoReturn:
-    raise ValueError("references outside the schema are not fetched")
 
 
 def _brief(message: str) -> str:
