@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from axlr.core.caller import Caller
-from axlr.core.content import Part, text_of
+from axlr.core.content import NO_ATTACHMENTS, Attached, Part, text_of
 from axlr.core.delegation import refuse_input
 from axlr.core.errors import ApiError
 from axlr.core.record import Queued, SessionRecord, TurnState, When
@@ -21,7 +21,9 @@ MAX_MESSAGES = 32
 MAX_BYTES = 2**20
 
 
-def enqueue(session: SessionLog, caller: Caller, content: Sequence[Part], when: When) -> str:
+def enqueue(
+    session: SessionLog, caller: Caller, content: Sequence[Part], when: When, attached: Attached = NO_ATTACHMENTS
+) -> str:
     """Returns the message's id. The revision does not move, so no cancel or decision goes stale."""
     record, size = session.record, len(text_of(content).encode())
     refuse_input(record)
@@ -36,7 +38,8 @@ def enqueue(session: SessionLog, caller: Caller, content: Sequence[Part], when: 
     )
     record.queued.append(message)
     record.turn.followed |= session.cancelling or session.packing
-    session.change.enqueued.append(Entry("user", list(content), timestamp(), message.position))
+    session.change.enqueued.append(Entry("user", [*attached.media, *content], timestamp(), message.position))
+    session.change.blobs |= attached.blobs
     session.report("input.queued", {"message_id": message.message_id, "when": when})
     return message.message_id
 

@@ -20,8 +20,7 @@ async def send_message(command: Command, request: api.SendMessage) -> api.SentMe
         await service.require_spend_left(session.owner, agent.model)
         attached = await check_attachments(service.inspector, agent.model, request.attachments or ())
         service.composer.require_room(agent, request.prompt, attached.tokens)
-        message_id = messages.enqueue(session, command.caller, [*attached.media, Text(request.prompt)], request.when)
-        session.change.blobs |= attached.blobs
+        message_id = messages.enqueue(session, command.caller, [Text(request.prompt)], request.when, attached)
     return api.SentMessage(**dict(operation(session)), message_id=message_id, queued=not resting)
 
 
