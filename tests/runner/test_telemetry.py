@@ -42,3 +42,14 @@ def test_metrics_and_spans_tell_what_happened_without_any_text(deploy, model):
         *[("invoke_agent default", "")] * 2,
     ]
     assert "walnut" not in text + str(exports)
+
+
+def test_spans_go_through_the_proxy_that_is_configured_and_no_other(deploy, model):
+    with receiving() as proxy, receiving() as other:
+        server = deploy(tracing={"otlp_endpoint": "http://collector.invalid/v1/traces"}, proxy=proxy.url)
+        server.environment["http_proxy"] = other.url
+        server.restart()
+        Chat(server.api(), model).prompt()
+        assert server.stop() == 0
+    assert {headers["Host"] for headers, _ in proxy.posts} == {"collector.invalid"}
+    assert not other.posts

@@ -63,7 +63,7 @@ class Telemetry:
         if config.tracing:
             from axlr.runner import tracing
 
-            self._tracing = tracing.Tracing(config.tracing)
+            self._tracing = tracing.Tracing(config.tracing, config.proxy)
 
     async def metrics(self, queue_depth: int, streams: int) -> bytes:
         self._queue_depth.set(queue_depth)

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from axlr.config import ConfigError
+from axlr.config.proxies import proxy_for
 from axlr.core.call import Call
 from axlr.providers.catalogue import Model
 from axlr.version import __version__
@@ -14,8 +15,9 @@ from axlr_contract.config import TracingConfig
 
 
 class Tracing:
-    def __init__(self, config: TracingConfig) -> None:
+    def __init__(self, config: TracingConfig, proxy: str | None) -> None:
         try:
+            import requests
             from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
             from opentelemetry.sdk.resources import Resource
             from opentelemetry.sdk.trace import TracerProvider
@@ -24,7 +26,11 @@ class Tracing:
             raise ConfigError(["tracing: needs the `otel` extra of axlr-serve, which is not installed"]) from None
         resource = Resource.create({"service.name": "axlr-serve", "service.version": __version__})
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-        exporter = OTLPSpanExporter(config.otlp_endpoint, headers=config.headers, timeout=3)
+        http = requests.Session()
+        http.trust_env = False  # or proxy variables would win over the setting, and .netrc would add a password
+        if through := proxy_for(config.otlp_endpoint, proxy):
+            http.proxies = {"all": through}
+        exporter = OTLPSpanExporter(config.otlp_endpoint, headers=config.headers, timeout=3, session=http)
         self._provider.add_span_processor(BatchSpanProcessor(exporter))
         self._tracer = self._provider.get_tracer("axlr", __version__)
 
