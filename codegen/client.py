@@ -10,14 +10,14 @@ from codegen.spec import Json, Spec, load, name_of, snake_case
 
 HEAD = '''"""A typed method for each verb. A client supplies the two methods that they all go through."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator
 from enum import Enum
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, cast
 
-from axlr_contract import models
-
-T = TypeVar("T")
+from axlr_contract.deferred import models
 
 
 class Omit(Enum):
@@ -34,10 +34,10 @@ def _given(optional: dict[str, Any], **others: Any) -> dict[str, Any]:
 CLASS = """
 class {prefix}Methods(ABC):
     @abstractmethod
-    {define} _invoke(self, verb: str, result: type[T], arguments: dict[str, Any]) -> T: ...
+    {define} _invoke(self, verb: str, arguments: dict[str, Any]) -> Any: ...
 
     @abstractmethod
-    def _items(self, verb: str, field: str, item: type[T], arguments: dict[str, Any]) -> {prefix}Iterator[T]: ...
+    def _items(self, verb: str, field: str, item: str, arguments: dict[str, Any]) -> {prefix}Iterator[Any]: ...
 """
 
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "object": "dict[str, Any]"}
@@ -62,7 +62,7 @@ def _method(spec: Spec, name: str, define: str, wait: str) -> str:
     return f'''
 {define} {snake_case(name)}({parameters}) -> {result}:
     """{verb["description"]}"""
-    return {wait}self._invoke({name!r}, {"type(None)" if result == "None" else result}, {arguments})
+    return cast({result!r}, {wait}self._invoke({name!r}, {arguments}))
 '''
 
 
@@ -76,7 +76,7 @@ def _iterator(spec: Spec, name: str, prefix: str) -> str:
     return f'''
 def iter_{snake_case(name).removeprefix("list_")}({parameters}) -> {prefix}Iterator[{item}]:
     """Every item of `{snake_case(name)}`, fetched `limit` at a time as they are needed."""
-    return self._items({name!r}, {field!r}, {item}, {arguments})
+    return self._items({name!r}, {field!r}, {item.removeprefix("models.")!r}, {arguments})
 '''
 
 

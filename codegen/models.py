@@ -33,6 +33,24 @@ class Shape(BaseModel):
                 field.exclude_if = _is_none
 '''
 
+DEFERRED = '''"""`models` for annotations, without the cost of importing it until somebody evaluates one."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = ["models"]
+
+if TYPE_CHECKING:
+    from axlr_contract import models
+else:
+
+    class _Models:
+        def __getattr__(self, name):
+            return getattr(import_module("axlr_contract.models"), name)
+
+    models = _Models()
+'''
+
 
 def generate(root: Path) -> None:
     spec = load()
@@ -58,6 +76,7 @@ def generate(root: Path) -> None:
         formatters=[],
     )
     write_python(root / PACKAGE / "base.py", BASE)
+    write_python(root / PACKAGE / "deferred.py", DEFERRED)
     write_python(root / PACKAGE / "models.py", str(source))
 
 

@@ -3,7 +3,10 @@ import sys
 import pytest
 
 from axlr.cli.ctl.table import COMMANDS, SEARCH_COMMANDS
-from tests.support.clients import run_program
+from axlr.client.plain import Fields
+from axlr_contract import models
+from axlr_contract.base import Shape
+from tests.support.clients import private_home, run_program, variables
 from tests.support.effects import Charge
 from tests.support.waiting import eventually
 
@@ -22,6 +25,21 @@ def test_help_imports_no_command_and_no_heavy_library():
     ran = run_program([sys.executable, "-c", program], None, check=True)
     assert all(f"  {name} " in ran.stdout for name in names(COMMANDS))
     assert not {"axlr.cli.ctl.turns", "pydantic", "httpx2", "rich", "ssl", "asyncio"} & set(ran.stderr.split())
+
+
+@pytest.mark.parametrize("command", ["sessions", "show SESSION", "call GetInfo", "run --json --model demo hello"])
+def test_a_plain_call_imports_no_heavy_library(server, new_chat, tmp_path, command):
+    program = "import sys; from axlr.cli.ctl import main; assert main() == 0; print(*sys.modules, file=sys.stderr)"
+    words = command.replace("SESSION", new_chat().id).split()
+    ran = run_program([sys.executable, "-c", program, *words], private_home(tmp_path) | variables(server), check=True)
+    heavy = {"pydantic", "pydantic_core", "axlr_contract.models", "httpcore2", "anyio", "asyncio", "aiohttp", "acp"}
+    heavy |= {"cryptography", "ruamel.yaml", "rich.console", "prompt_toolkit", "axlr.config.loader"}
+    assert not heavy & set(ran.stderr.split())
+
+
+def test_no_field_of_a_reply_is_hidden_by_a_method_of_dict():
+    shapes = [each for each in vars(models).values() if isinstance(each, type) and issubclass(each, Shape)]
+    assert not {name for shape in shapes for name in shape.model_fields} & set(dir(Fields))
 
 
 @pytest.mark.parametrize("command", [*names(COMMANDS), *(f"search {name}" for name in names(SEARCH_COMMANDS))])

@@ -8,6 +8,12 @@ from axlr.client.connection import Connection, Profiles
 from axlr.config.dev_home import dev_home
 
 
+@pytest.fixture(params=["blocking", "async", "axlrctl"])
+def kind(request):
+    """The client of `axlrctl` too, since it has a transport of its own."""
+    return request.param
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     for name in ("URL", "CA_FILE", "CERT_FILE", "KEY_FILE", "PROFILE"):

@@ -15,6 +15,12 @@ from tests.support.model import Gate, Reply
 from tests.support.waiting import eventually
 
 
+@pytest.fixture(params=["blocking", "async", "axlrctl"])
+def kind(request):
+    """The client of `axlrctl` too, since it has a transport of its own."""
+    return request.param
+
+
 @pytest.fixture(scope="module")
 def restartable(deploy_for_module):
     deployment = deploy_for_module()
@@ -29,7 +35,7 @@ class Relay:
         host, port = deployment.address.split(":")
         self._target, self._listener = (host, int(port)), socket.create_server(("127.0.0.1", 0))
         self.url = f"https://127.0.0.1:{self._listener.getsockname()[1]}"
-        self.lose_reply, self.lost = False, 0
+        self.lose_reply, self.lost, self.accepted = False, 0, 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self):
@@ -40,6 +46,7 @@ class Relay:
         with suppress(OSError):
             while True:
                 near, far = self._listener.accept()[0], socket.create_connection(self._target)
+                self.accepted += 1
                 for ends in ((near, far, False), (far, near, True)):
                     threading.Thread(target=self._copy, args=ends, daemon=True).start()
 
@@ -102,7 +109,7 @@ def test_a_turn_outlasts_a_crash_without_a_gap_a_repeat_or_void_text(connect, re
     assert seen == list(client.events(turn.session_id, follow=False))
 
 
-@pytest.mark.parametrize("connect", ["blocking"], indirect=True)
+@pytest.mark.parametrize("kind", ["blocking"])
 def test_an_orderly_stop_is_not_taken_for_the_end_of_a_stream(connect, restartable, model):
     client, seen = connect(restartable), []
     session = client.create_session(model.script(Reply(["void", Gate()]), "whole").name)
@@ -120,3 +127,9 @@ def test_an_orderly_stop_is_not_taken_for_the_end_of_a_stream(connect, restartab
 def test_by_default_a_client_outlasts_a_stop_that_takes_all_of_its_time():
     supervisor_seconds = RunsConfig().drain_seconds + 15
     assert inspect.signature(Client).parameters["retry_seconds"].default > supervisor_seconds
+
+
+def test_turns_share_one_connection(connect, server, relay):
+    client = connect(server, url=relay.url)
+    assert [client.run("go", model="fake").answer for _ in range(3)] == ["ok"] * 3
+    assert relay.accepted == 1

@@ -1,11 +1,11 @@
 import pytest
 
 from tests.cli.conftest import bare_ctl, ctl
-from tests.client.conftest import connect
+from tests.client.conftest import connect, kind
 from tests.support.deployment import Deployment
 from tests.support.model import WIRES
 
-__all__ = ["bare_ctl", "connect", "ctl"]
+__all__ = ["bare_ctl", "connect", "kind", "ctl"]
 
 
 @pytest.fixture(scope="package")

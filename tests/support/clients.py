@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import axlr
+from axlr.client.plain import PlainClient
 from tests.support.waiting import PATIENCE
 
 AXLRCTL = str(Path(sys.executable).with_name("axlrctl"))
@@ -40,7 +41,7 @@ class EitherClient:
     """`Client` as it is, or `AsyncClient` with a loop of its own, so that one test covers both."""
 
     def __init__(self, kind, **options):
-        self._client = (axlr.Client if kind == "blocking" else axlr.AsyncClient)(**options)
+        self._client = {"blocking": axlr.Client, "async": axlr.AsyncClient, "axlrctl": PlainClient}[kind](**options)
         self._loop = asyncio.new_event_loop()
 
     def __getattr__(self, name):

@@ -1,5 +1,7 @@
 """`Client` and `AsyncClient`: two faces of the same logic. The methods for the verbs are generated."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -8,14 +10,13 @@ from typing import Any, Generic, Self, TypeVar, Unpack
 from axlr.client.connection import Connection, File, Token, end_user_name, find_connection
 from axlr.client.functions import AnyFunction
 from axlr.client.inputs import Attachable
-from axlr.client.link import Link
+from axlr.client.link import Codec, Link
 from axlr.client.retries import RetryPolicy
 from axlr.client.turns import Driver, Terms, Turn, Verdict, call_result, operation_end
 from axlr.client.wires import AsyncWire, BlockingWire, drain, finish
+from axlr_contract.deferred import models
 from axlr_contract.methods import AsyncMethods, Methods
-from axlr_contract.models import Call, Event, Message, Operation
 
-T = TypeVar("T")
 Wire = TypeVar("Wire", BlockingWire, AsyncWire)
 
 
@@ -57,7 +58,7 @@ class _Connected(Generic[Wire]):
             )
         )
         self._wire: Wire = self._wire_type(self.connection)
-        self._link = Link(self._wire, RetryPolicy(self.connection, retry_seconds, on_retry), timeout)
+        self._link = Link(self._wire, self._codec(), RetryPolicy(self.connection, retry_seconds, on_retry), timeout)
         self._owns_wire = True
 
     def on_behalf_of(self, name: str) -> Self:
@@ -66,6 +67,11 @@ class _Connected(Generic[Wire]):
         user.connection = replace(self.connection, on_behalf_of=end_user_name(name))
         user._link, user._owns_wire = self._link.on_behalf_of(name), False
         return user
+
+    def _codec(self) -> Codec:
+        from axlr.client.typed import TypedCodec
+
+        return TypedCodec()
 
 
 class Client(_Connected[BlockingWire], Methods):
@@ -80,8 +86,8 @@ class Client(_Connected[BlockingWire], Methods):
         session_id: str | None = None,
         attachments: Iterable[Attachable] = (),
         output_type: Any = None,
-        approve: Callable[[Call], Verdict] | None = None,
-        on_event: Callable[[Event], object] | None = None,
+        approve: Callable[[models.Call], Verdict] | None = None,
+        on_event: Callable[[models.Event], object] | None = None,
         wait: bool = False,
         idempotency_key: str | None = None,
         **terms: Unpack[Terms],
@@ -106,26 +112,26 @@ class Client(_Connected[BlockingWire], Methods):
         *,
         tools: Sequence[AnyFunction] = (),
         output_type: Any = None,
-        approve: Callable[[Call], Verdict] | None = None,
-        on_event: Callable[[Event], object] | None = None,
+        approve: Callable[[models.Call], Verdict] | None = None,
+        on_event: Callable[[models.Event], object] | None = None,
         wait: bool = False,
     ) -> Turn:
         """As `run`, for the rest of a turn that is running or paused."""
         return finish(Driver(self._link, approve, on_event, wait, output_type).resume(session_id, tools))
 
-    def events(self, session_id: str, *, after: int = 0, follow: bool = True) -> Generator[Event, None, None]:
+    def events(self, session_id: str, *, after: int = 0, follow: bool = True) -> Generator[models.Event, None, None]:
         """Each event after `after`, once and in order. Without `follow` it ends when the session is at rest."""
         return drain(self._link.events(session_id, after, follow=follow))
 
-    def iter_messages(self, session_id: str, *, after: int = 0) -> Generator[Message, None, None]:
+    def iter_messages(self, session_id: str, *, after: int = 0) -> Generator[models.Message, None, None]:
         """The transcript, however many pages it takes."""
         return drain(self._link.messages(session_id, after))
 
-    def wait_for_call(self, call_id: str) -> Call:
+    def wait_for_call(self, call_id: str) -> models.Call:
         """The call, once it has its result."""
         return finish(call_result(self._link, call_id))
 
-    def wait_for_operation(self, operation: Operation) -> Event:
+    def wait_for_operation(self, operation: models.Operation) -> models.Event:
         """The event that ends the operation."""
         return finish(operation_end(self._link, operation))
 
@@ -143,10 +149,10 @@ class Client(_Connected[BlockingWire], Methods):
     def __exit__(self, *raised: object) -> None:
         self.close()
 
-    def _invoke(self, verb: str, result: type[T], arguments: dict[str, Any]) -> T:
-        return finish(self._link.invoke(verb, result, arguments))
+    def _invoke(self, verb: str, arguments: dict[str, Any]) -> Any:
+        return finish(self._link.invoke(verb, arguments))
 
-    def _items(self, verb: str, field: str, item: type[T], arguments: dict[str, Any]) -> Generator[T, None, None]:
+    def _items(self, verb: str, field: str, item: str, arguments: dict[str, Any]) -> Generator[Any, None, None]:
         return drain(self._link.items(verb, field, item, arguments))
 
 
@@ -162,8 +168,8 @@ class AsyncClient(_Connected[AsyncWire], AsyncMethods):
         session_id: str | None = None,
         attachments: Iterable[Attachable] = (),
         output_type: Any = None,
-        approve: Callable[[Call], Verdict | Awaitable[Verdict]] | None = None,
-        on_event: Callable[[Event], object] | None = None,
+        approve: Callable[[models.Call], Verdict | Awaitable[Verdict]] | None = None,
+        on_event: Callable[[models.Event], object] | None = None,
         wait: bool = False,
         idempotency_key: str | None = None,
         **terms: Unpack[Terms],
@@ -178,22 +184,22 @@ class AsyncClient(_Connected[AsyncWire], AsyncMethods):
         *,
         tools: Sequence[AnyFunction] = (),
         output_type: Any = None,
-        approve: Callable[[Call], Verdict | Awaitable[Verdict]] | None = None,
-        on_event: Callable[[Event], object] | None = None,
+        approve: Callable[[models.Call], Verdict | Awaitable[Verdict]] | None = None,
+        on_event: Callable[[models.Event], object] | None = None,
         wait: bool = False,
     ) -> Turn:
         return await Driver(self._link, approve, on_event, wait, output_type).resume(session_id, tools)
 
-    def events(self, session_id: str, *, after: int = 0, follow: bool = True) -> AsyncGenerator[Event, None]:
+    def events(self, session_id: str, *, after: int = 0, follow: bool = True) -> AsyncGenerator[models.Event, None]:
         return self._link.events(session_id, after, follow=follow)
 
-    def iter_messages(self, session_id: str, *, after: int = 0) -> AsyncGenerator[Message, None]:
+    def iter_messages(self, session_id: str, *, after: int = 0) -> AsyncGenerator[models.Message, None]:
         return self._link.messages(session_id, after)
 
-    async def wait_for_call(self, call_id: str) -> Call:
+    async def wait_for_call(self, call_id: str) -> models.Call:
         return await call_result(self._link, call_id)
 
-    async def wait_for_operation(self, operation: Operation) -> Event:
+    async def wait_for_operation(self, operation: models.Operation) -> models.Event:
         return await operation_end(self._link, operation)
 
     async def call(self, verb: str, arguments: Mapping[str, Any] | None = None) -> Any:
@@ -209,8 +215,8 @@ class AsyncClient(_Connected[AsyncWire], AsyncMethods):
     async def __aexit__(self, *raised: object) -> None:
         await self.close()
 
-    async def _invoke(self, verb: str, result: type[T], arguments: dict[str, Any]) -> T:
-        return await self._link.invoke(verb, result, arguments)
+    async def _invoke(self, verb: str, arguments: dict[str, Any]) -> Any:
+        return await self._link.invoke(verb, arguments)
 
-    def _items(self, verb: str, field: str, item: type[T], arguments: dict[str, Any]) -> AsyncGenerator[T, None]:
+    def _items(self, verb: str, field: str, item: str, arguments: dict[str, Any]) -> AsyncGenerator[Any, None]:
         return self._link.items(verb, field, item, arguments)

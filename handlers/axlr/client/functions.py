@@ -1,15 +1,19 @@
 """The program's own functions as a turn's tools. A call is claimed before its function runs, so that runs once."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from axlr.client.errors import RefusedError
 from axlr.client.link import Link
 from axlr.core.calling import CallContext, Uncertain
-from axlr.core.functions import Signature, as_json
 from axlr.core.values import Json
-from axlr_contract import models
+from axlr_contract.deferred import models
+
+if TYPE_CHECKING:
+    from axlr.core.functions import Signature
 
 MAX_ERROR_CHARACTERS = 65536
 
@@ -35,6 +39,8 @@ class Toolbox:
         self._link = link
         self._tools: dict[str, tuple[Function, Signature]] = {}
         for each in functions:
+            from axlr.core.functions import Signature  # brings Pydantic, which a turn without functions can spare
+
             tool = each if isinstance(each, Function) else Function(each)
             signature = Signature(tool.function)
             link.wire.require_callable(tool.function)
@@ -57,13 +63,15 @@ class Toolbox:
         try:
             # The key is this attempt's own. One that two copies of a program could share would let both win.
             claim = {"call_id": call.call_id, "timeout_seconds": tool.timeout_seconds}
-            call = await self._link.invoke("ClaimToolCall", models.Call, claim)
+            call = await self._link.invoke("ClaimToolCall", claim)
             await self._submit(call, await self._run(tool, signature, call))
         except RefusedError as refusal:
             if refusal.code != "invalid_state":
                 raise
 
     async def _run(self, tool: Function, signature: Signature, call: models.Call) -> Json:
+        from axlr.core.functions import as_json
+
         try:
             keywords = signature.bind(
                 call.arguments, CallContext(call.call_id, call.session_id, call.owner, call.agent)

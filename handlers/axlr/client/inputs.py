@@ -1,50 +1,56 @@
 """Files and Python types, as the fields of a prompt."""
 
+from __future__ import annotations
+
 import mimetypes
 import os
 from base64 import b64encode
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter
-from pydantic_core import to_json
+from typing import Any, Union
 
 from axlr.client.errors import ClientError
 from axlr.core.attachments import MAX_FILE_BYTES, kind_of
-from axlr_contract import models
+from axlr_contract.deferred import models
 
-Attachable = str | os.PathLike[str] | tuple[str, bytes] | tuple[str, bytes, str] | models.Attachment
+Attachable = Union[str, os.PathLike[str], tuple[str, bytes], tuple[str, bytes, str], "models.Attachment"]
 """A file's path; or its name and bytes, and its media type if the name does not tell."""
 
 
 def attachments_field(given: Iterable[Attachable]) -> list[dict[str, str]]:
     if isinstance(given, str | os.PathLike):
         raise TypeError("attachments must be a list, also for one file")
-    return [_attachment(each).model_dump() for each in given]
+    return [_attachment(each) for each in given]
 
 
 def schema_field(output_type: Any) -> dict[str, Any]:
     """A dict is a JSON Schema already."""
-    return output_type if isinstance(output_type, dict) else TypeAdapter(output_type).json_schema()
+    if isinstance(output_type, dict):
+        return output_type
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(output_type).json_schema()
 
 
 def typed(output_type: Any, output: Any) -> Any:
     """Read as JSON, in which even a strict model takes a string for a date."""
     if output_type is None or isinstance(output_type, dict):
         return output
+    from pydantic import TypeAdapter
+    from pydantic_core import to_json
+
     return TypeAdapter(output_type).validate_json(to_json(output))
 
 
-def _attachment(given: Attachable) -> models.Attachment:
-    if isinstance(given, models.Attachment):
-        return given
+def _attachment(given: Attachable) -> dict[str, str]:
+    if not isinstance(given, str | os.PathLike | tuple):
+        return given.model_dump()
     name, data, *stated = given if isinstance(given, tuple) else _read(Path(given))
     if len(data) > MAX_FILE_BYTES:
         raise ClientError(f"{name} is over the {MAX_FILE_BYTES:,} bytes of an attachment; put it in the workspace")
     media_type = stated[0] if stated else _type_of(name, data)
-    return models.Attachment(name=name, media_type=media_type, data=b64encode(data).decode())
+    return {"name": name, "media_type": media_type, "data": b64encode(data).decode()}
 
 
 def _read(path: Path) -> tuple[str, bytes]:

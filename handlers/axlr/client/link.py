@@ -1,30 +1,29 @@
 """Requests and event streams that outlast a lost connection, for both clients."""
 
+from __future__ import annotations
+
 import secrets
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, TypeVar, get_args
+from typing import Any, Protocol
 from urllib.parse import quote
 
 import httpx2
-from pydantic import BaseModel
-from pydantic_core import PydanticSerializationError, from_json, to_json
+from jiter import from_json
 
 from axlr.client.diagnosis import NETWORK_ERRORS
 from axlr.client.errors import ClientError, RefusedError
 from axlr.client.retries import Retries, RetryPolicy
 from axlr.client.wires import AsyncWire, BlockingWire, end_user_header, is_stream
-from axlr_contract import models
-from axlr_contract.models import Event
+from axlr_contract.deferred import models
 from axlr_contract.verbs import VERBS
-
-T = TypeVar("T")
 
 CONNECT_SECONDS = 10
 SILENT_STREAM_SECONDS = 45
 """Three of the server's heartbeats."""
+PAUSES = ("approval.required", "result.required")
+ENDINGS = ("turn.completed", "turn.interrupted", "operation.failed", "context.cleared", "context.packed")
 
 
 @dataclass(slots=True)
@@ -35,15 +34,32 @@ class Cursor:
     after: int
 
 
+class Codec(Protocol):
+    """How arguments become JSON, and JSON becomes objects with the fields of the contract's models."""
+
+    def encode(self, arguments: Mapping[str, Any]) -> bytes:
+        """Raises ValueError."""
+
+    def read(self, model: str, fields: Any) -> Any: ...
+
+    def read_event(self, fields: Any) -> models.Event | None:
+        """It may leave out an event of a type that is newer than this client."""
+
+
 class Link:
     def __init__(
-        self, wire: BlockingWire | AsyncWire, policy: RetryPolicy, timeout: float, end_user: str | None = None
+        self,
+        wire: BlockingWire | AsyncWire,
+        codec: Codec,
+        policy: RetryPolicy,
+        timeout: float,
+        end_user: str | None = None,
     ) -> None:
-        self.wire, self._policy, self._timeout = wire, policy, timeout
+        self.wire, self.codec, self._policy, self._timeout = wire, codec, policy, timeout
         self._headers = end_user_header(end_user)
 
-    def on_behalf_of(self, name: str) -> "Link":
-        return Link(self.wire, self._policy, self._timeout, name)
+    def on_behalf_of(self, name: str) -> Link:
+        return Link(self.wire, self.codec, self._policy, self._timeout, name)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
         """The body of the verb's reply, as plain JSON."""
@@ -53,35 +69,40 @@ class Link:
         request = self._request("POST", f"/v1/operations/{quote(name, safe='')}", patience, body=arguments)
         return self._body(await self._send(request, Retries(self._policy, key)))
 
-    async def invoke(self, name: str, result: type[T], arguments: Mapping[str, Any]) -> T:
-        return _parse(result, await self.call(name, arguments))
+    async def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        """The verb's result."""
+        body, result = await self.call(name, arguments), VERBS[name].result
+        return self.codec.read(result, body) if result else body
 
-    async def items(
-        self, name: str, field: str, item: type[T], arguments: Mapping[str, Any]
-    ) -> AsyncGenerator[T, None]:
+    async def items(self, name: str, field: str, item: str, arguments: Mapping[str, Any]) -> AsyncGenerator[Any, None]:
         position: dict[str, str] = {}
         while True:
             page = await self.call(name, {**arguments, **position})
             for each in page[field]:
-                yield _parse(item, each)
+                yield self.codec.read(item, each)
             if page["next_cursor"] is None:
                 return
             position = {"cursor": page["next_cursor"]}
 
     async def head(self, session_id: str) -> models.Session:
-        return await self.invoke("GetSession", models.Session, {"session_id": session_id, "max_messages": 0})
+        session: models.Session = await self.invoke("GetSession", {"session_id": session_id, "max_messages": 0})
+        return session
+
+    async def tool_call(self, call_id: str) -> models.Call:
+        call: models.Call = await self.invoke("GetToolCall", {"call_id": call_id})
+        return call
 
     async def messages(self, session_id: str, after: int | None) -> AsyncGenerator[models.Message, None]:
         while after is not None:
-            page = await self.invoke("GetSession", models.Session, {"session_id": session_id, "after_message": after})
+            page = await self.invoke("GetSession", {"session_id": session_id, "after_message": after})
             for message in page.messages:
                 yield message
             after = page.next_after_message
 
-    def events(self, session_id: str, after: int, *, follow: bool = True) -> AsyncGenerator[Event, None]:
+    def events(self, session_id: str, after: int, *, follow: bool = True) -> AsyncGenerator[models.Event, None]:
         return self._resume(Cursor(session_id, after), None, follow=follow)
 
-    def prompt(self, arguments: Mapping[str, Any], key: str | None) -> AsyncGenerator[Event, None]:
+    def prompt(self, arguments: Mapping[str, Any], key: str | None) -> AsyncGenerator[models.Event, None]:
         """Starts a turn, and follows its session from the turn's first event on."""
         request = self._request("POST", VERBS["Prompt"].path, SILENT_STREAM_SECONDS, body=arguments)
         request.headers.update({"Accept": "text/event-stream", "Idempotency-Key": key or new_key()})
@@ -89,7 +110,7 @@ class Link:
 
     async def _resume(
         self, cursor: Cursor, opening: httpx2.Request | None, *, follow: bool
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[models.Event, None]:
         """`opening` is repeated until its first event tells the session. From then on the cursor is enough."""
         retries = Retries(self._policy, opening.headers["Idempotency-Key"] if opening else None)
         while True:
@@ -98,13 +119,21 @@ class Link:
             if not is_stream(response):
                 raise self._foreign(response)
             loss: Exception | None = None
+            last: list[models.Event] = []
             try:
                 async with aclosing(self.wire.frames(response)) as frames:
                     async for frame in frames:
-                        if event := _advance(cursor, frame):
+                        fields = from_json(frame.data.encode())
+                        cursor.session_id, cursor.after = fields["session_id"], fields["sequence"]
+                        event = self.codec.read_event(fields)
+                        if event and request is opening and (last or event.type in (*ENDINGS, *PAUSES)):
+                            last.append(event)  # the reply ends here, and one that is read whole frees its connection
+                        elif event:
                             yield event
             except NETWORK_ERRORS as error:
                 loss = error
+            for event in last:
+                yield event
             # A stream also ends in good order when the server stops, so only the session can tell that it is over.
             if not (follow or loss) and await self._settled(cursor):
                 return
@@ -128,8 +157,8 @@ class Link:
         self, method: str, path: str, patience: float | None, body: Mapping[str, Any] | None = None
     ) -> httpx2.Request:
         try:
-            content = None if body is None else to_json(body)
-        except PydanticSerializationError as error:
+            content = None if body is None else self.codec.encode(body)
+        except ValueError as error:
             raise ClientError(f"the arguments cannot be sent as JSON: {error}") from None
         return self.wire.http.build_request(
             method,
@@ -180,22 +209,3 @@ class Link:
 
 def new_key() -> str:
     return secrets.token_hex(16)
-
-
-def _advance(cursor: Cursor, frame: httpx2.ServerSentEvent) -> Event | None:
-    """An event of a type that is newer than this client moves the cursor, and is left out."""
-    fields = from_json(frame.data)
-    cursor.session_id, cursor.after = fields["session_id"], fields["sequence"]
-    kind = _event_types().get(fields["type"])
-    return kind(fields) if kind else None
-
-
-@cache
-def _event_types() -> dict[str, Callable[[Any], Event]]:
-    union = get_args(Event.__value__)[0]
-    return {kind.model_fields["type"].default: kind.model_validate for kind in get_args(union)}
-
-
-def _parse(kind: type[T], value: Any) -> T:
-    parsed: T = kind.model_validate(value) if issubclass(kind, BaseModel) else value
-    return parsed

@@ -1,6 +1,5 @@
 """Putting a bearer token on each request, and getting a new one when the server refuses it."""
 
-import asyncio
 import inspect
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
@@ -9,7 +8,6 @@ import httpx2
 
 from axlr.client.connection import Connection
 from axlr.client.errors import ClientError
-from axlr.client.login import token_in_file
 
 _is_token = re.compile(r"[A-Za-z0-9._~+/-]+=*").fullmatch
 
@@ -38,6 +36,8 @@ class BearerAuth(httpx2.Auth):
                 yield _signed(request, fresh)
 
     async def _get(self, refused: str | None) -> str:
+        import asyncio
+
         value = await asyncio.to_thread(self._source, refused) if self._blocks else self._source(refused)
         return _checked(await value if inspect.isawaitable(value) else value)
 
@@ -48,7 +48,11 @@ def auth_for(connection: Connection) -> BearerAuth | None:
         return BearerAuth(lambda _: token, blocks=False)
     if token:
         return BearerAuth(lambda _: token(), blocks=not inspect.iscoroutinefunction(token))
-    return BearerAuth(lambda refused: token_in_file(file, refused), blocks=True) if file else None
+    if not file:
+        return None
+    from axlr.client.login import token_in_file
+
+    return BearerAuth(lambda refused: token_in_file(file, refused), blocks=True)
 
 
 def _signed(request: httpx2.Request, token: str) -> httpx2.Request:

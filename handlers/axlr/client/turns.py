@@ -1,19 +1,18 @@
 """Following a turn to its end, and deciding and answering its calls on the way."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict, TypeVar
-
-from pydantic import ValidationError
+from typing import Any, Literal, TypedDict, TypeVar, cast
 
 from axlr.client import inputs
 from axlr.client.errors import ClientError, RefusedError
 from axlr.client.functions import AnyFunction, Toolbox
-from axlr.client.link import Link
-from axlr_contract import models
-from axlr_contract.models import Event
+from axlr.client.link import ENDINGS, PAUSES, Link
+from axlr_contract.deferred import models
 
 T = TypeVar("T")
 
@@ -35,8 +34,6 @@ LOOK_AGAIN: Any = object()
 """In place of a verdict: `approve` has sent a decision itself, and gets the call again if it still waits."""
 
 FIRST_POLL, LONGEST_POLL = 0.01, 0.5
-_PAUSES = ("approval.required", "result.required")
-_ENDINGS = ("turn.completed", "turn.interrupted", "operation.failed", "context.cleared", "context.packed")
 
 
 class Terms(TypedDict, total=False):
@@ -81,7 +78,7 @@ class Turn:
 class Driver:
     link: Link
     approve: Callable[[models.Call], Verdict | Awaitable[Verdict]] | None
-    on_event: Callable[[Event], object] | None
+    on_event: Callable[[models.Event], object] | None
     wait: bool
     output_type: Any = None
     turn: Turn = field(default_factory=Turn)
@@ -118,14 +115,14 @@ class Driver:
             self.turn.revision = session.revision
         return self.turn
 
-    async def _follow(self, events: AsyncGenerator[Event, None]) -> Turn:
+    async def _follow(self, events: AsyncGenerator[models.Event, None]) -> Turn:
         turn = self.turn
         async with aclosing(events):
             async for event in events:
                 self._note(event)
                 if self.on_event:
                     await _settled(self.on_event(event))
-                if event.type in _ENDINGS or (event.type in _PAUSES and not await self._goes_on()):
+                if event.type in ENDINGS or (event.type in PAUSES and not await self._goes_on()):
                     break
         if turn.reason == "uncertain":
             session = await self.link.head(turn.session_id)
@@ -133,33 +130,37 @@ class Driver:
         turn.text = "".join(text for _, text in self._deltas)
         return turn
 
-    def _note(self, event: Event) -> None:
+    def _note(self, event: models.Event) -> None:
         turn = self.turn
         turn.session_id, turn.revision, turn.pending, turn.awaiting = event.session_id, event.revision, [], []
-        match event:
-            case models.TextDeltaEvent():
+        match event.type:
+            case "text.delta":
                 self._deltas.append((event.sequence, event.payload.text))
-            case models.TurnRestartedEvent():
+            case "turn.restarted":
                 self._deltas = [delta for delta in self._deltas if delta[0] <= event.payload.discard_after]
-            case models.ToolCompletedEvent():
+            case "tool.completed":
                 turn.calls.append(event.payload)
-            case models.ApprovalRequiredEvent():
+            case "approval.required":
                 turn.status, turn.pending = event.payload.status, event.payload.pending
-            case models.ResultRequiredEvent():
+            case "result.required":
                 turn.status, turn.awaiting = event.payload.status, event.payload.calls
-            case models.TurnCompletedEvent():
+            case "turn.completed":
                 turn.status, turn.answer, turn.usage = event.payload.status, event.payload.answer, event.payload.usage
                 self._note_output(event.payload.output)
-            case models.TurnInterruptedEvent():
+            case "turn.interrupted":
                 turn.status, turn.reason = event.payload.status, event.payload.reason
-            case models.OperationFailedEvent():
-                turn.status, turn.error = event.payload.status, models.Failure.model_validate(event.payload)
+            case "operation.failed":
+                turn.status, turn.error = event.payload.status, self._failure(event.payload.code, event.payload.message)
 
     def _note_output(self, output: Any) -> None:
         try:
             self.turn.output = inputs.typed(self.output_type, output)
-        except ValidationError as error:  # a validator may know more than the schema says
-            self.turn.error = models.Failure(code="invalid_output", message=str(error))
+        except ValueError as error:  # a validator may know more than the schema says
+            self.turn.error = self._failure("invalid_output", str(error))
+
+    def _failure(self, code: str, message: str) -> models.Failure:
+        failure: models.Failure = self.link.codec.read("Failure", {"code": code, "message": message})
+        return failure
 
     async def _goes_on(self) -> bool:
         """Sees to the call that the turn waits for. False if the turn stays paused, and nobody is to wait for it."""
@@ -173,13 +174,13 @@ class Driver:
         if call.tool in self._toolbox:
             await self._toolbox.answer(call)
             return True
-        current = await self.link.invoke("GetToolCall", models.Call, {"call_id": call.call_id})
+        current = await self.link.tool_call(call.call_id)
         return current.status != "awaiting_result"
 
     async def _decide(self) -> bool:
         while self.approve:
             # The event's copy has no preview, and may be out of date.
-            call = await self.link.invoke("GetToolCall", models.Call, {"call_id": self.turn.pending[0].call_id})
+            call = await self.link.tool_call(self.turn.pending[0].call_id)
             if call.status != "pending_approval":
                 return True
             verdict = await _settled(self.approve(call))
@@ -200,32 +201,32 @@ class Driver:
 
 async def call_result(link: Link, call_id: str) -> models.Call:
     pause = FIRST_POLL
-    while (call := await link.invoke("GetToolCall", models.Call, {"call_id": call_id})).result is None:
+    while (call := await link.tool_call(call_id)).result is None:
         await link.wire.sleep(pause)
         pause = min(pause * 1.5, LONGEST_POLL)
     return call
 
 
-async def operation_end(link: Link, operation: models.Operation) -> Event:
+async def operation_end(link: Link, operation: models.Operation) -> models.Event:
     after = int(operation.events_url.partition("?after=")[2] or 0)
-    if isinstance(operation, models.SentMessage) and operation.queued:
-        return await _message_end(link, operation, after)
+    if getattr(operation, "queued", False):
+        return await _message_end(link, cast("models.SentMessage", operation), after)
     async with aclosing(link.events(operation.session_id, after, follow=False)) as events:
         async for event in events:
-            if event.operation_id == operation.operation_id and event.type in (*_ENDINGS, *_PAUSES):
+            if event.operation_id == operation.operation_id and event.type in (*ENDINGS, *PAUSES):
                 return event
     raise ClientError(f"session {operation.session_id} has no operation {operation.operation_id}")
 
 
-async def _message_end(link: Link, sent: models.SentMessage, after: int) -> Event:
+async def _message_end(link: Link, sent: models.SentMessage, after: int) -> models.Event:
     """The first ending after its delivery. If the session stops before that, the ending that left it so."""
     delivered = False
-    ending: Event | None = None
+    ending: models.Event | None = None
     async with aclosing(link.events(sent.session_id, after, follow=False)) as events:
         async for event in events:
-            if isinstance(event, models.InputDeliveredEvent):
+            if event.type == "input.delivered":
                 delivered |= event.payload.message_id == sent.message_id
-            elif event.type in (*_ENDINGS, *_PAUSES):
+            elif event.type in (*ENDINGS, *PAUSES):
                 ending = event
                 if delivered:
                     break
@@ -234,12 +235,12 @@ async def _message_end(link: Link, sent: models.SentMessage, after: int) -> Even
     raise ClientError(f"session {sent.session_id} has no message {sent.message_id}")
 
 
-async def _last_ending(link: Link, session_id: str, through: int) -> Event | None:
+async def _last_ending(link: Link, session_id: str, through: int) -> models.Event | None:
     """Of a session that was not running at the event `through`. Only news of its queue can lie between the two."""
     for after in reversed(range(through)):
         async with aclosing(link.events(session_id, after, follow=False)) as events:
             event = await anext(events, None)
-        if event and event.type in (*_ENDINGS, *_PAUSES):
+        if event and event.type in (*ENDINGS, *PAUSES):
             return event
     return None
 

@@ -4,7 +4,6 @@ Everything above is written once, as coroutines. Those of `BlockingWire` block a
 coroutine that is built on them to its end, without an event loop.
 """
 
-import asyncio
 import inspect
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
@@ -43,7 +42,10 @@ def is_stream(response: httpx2.Response) -> bool:
 
 class BlockingWire:
     def __init__(self, connection: Connection) -> None:
-        self.http = httpx2.Client(**http_options(connection))
+        self.http = self._client(http_options(connection))
+
+    def _client(self, options: dict[str, Any]) -> httpx2.Client:
+        return httpx2.Client(**options)
 
     async def send(self, request: httpx2.Request) -> httpx2.Response:
         """The body is read, unless it is a stream of events."""
@@ -86,6 +88,8 @@ class AsyncWire:
                 yield frame
 
     async def sleep(self, seconds: float) -> None:
+        import asyncio  # here, since a blocking client would wait for the import and never use it
+
         await asyncio.sleep(seconds)
 
     def require_callable(self, function: Callable[..., Any]) -> None:
@@ -93,6 +97,8 @@ class AsyncWire:
 
     async def call(self, function: Callable[..., Any], keywords: dict[str, Any]) -> Any:
         """A plain function gets a thread, since it may block."""
+        import asyncio
+
         blocks = not inspect.iscoroutinefunction(function)
         value = await asyncio.to_thread(function, **keywords) if blocks else function(**keywords)
         return await value if inspect.isawaitable(value) else value

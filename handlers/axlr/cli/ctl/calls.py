@@ -95,7 +95,7 @@ def approve(
         ctl.note("The call still waits. To approve it in spite of the warning, add --yes.")
         return Exit.WAITING
     if verdict is True:
-        verdict = Approval(remember=remember, arguments=None if edit is None else edited(one, edit))
+        verdict = Approval(remember=remember, arguments=None if edit is None else edited(one.arguments, edit))
     return _decide(ctl, one, verdict, reason, wait=wait)
 
 

@@ -3,6 +3,7 @@
 Results go to stdout and everything else to stderr. Whatever is printed through here is harmless to a terminal.
 """
 
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -47,9 +48,9 @@ class Ctl:
 
     @cached_property
     def client(self) -> "Client":
-        from axlr.client import Client
+        from axlr.client.plain import PlainClient
 
-        return Client(self.connection, on_retry=lambda cause: self.note(f"{cause}; trying again", fg="yellow"))
+        return PlainClient(self.connection, on_retry=lambda cause: self.note(f"{cause}; trying again", fg="yellow"))
 
     @property
     def interactive(self) -> bool:
@@ -81,10 +82,10 @@ class Ctl:
         click.secho(one_line(text), err=True, **style)
 
     def print_json(self, value: object, *, indent: int | None = 2) -> None:
-        """`value` may hold models and dataclasses."""
-        from pydantic_core import to_jsonable_python
+        """`value` may hold replies, dataclasses and paths."""
+        import msgspec
 
-        click.echo(escaped_json(to_jsonable_python(value), indent))
+        click.echo(escaped_json(msgspec.to_builtins(value, enc_hook=os.fspath), indent))
 
     def result(self, value: object, text: str) -> None:
         """`value` for `--json`, and otherwise `text`."""

@@ -1,13 +1,16 @@
 """`send`, `withdraw` and `review`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import click
 
 from axlr.cli.ctl import lookup, views
 from axlr.cli.ctl.context import Ctl, pass_ctl
 from axlr.cli.ctl.turns import attach_option, prompt_text
+
+if TYPE_CHECKING:
+    from axlr_contract.models import Attachment
 
 
 @click.command()
@@ -27,13 +30,12 @@ def send(ctl: Ctl, prompt: str, session: str, after_turn: bool, attach: tuple[Pa
       axlrctl send --after-turn --session 3fa4c2d1 "then update the changelog"
     """
     from axlr.client.inputs import attachments_field
-    from axlr_contract.models import Attachment
 
     session_id = lookup.session_id(ctl.client, session)
     sent = ctl.client.send_message(
         session_id,
         prompt=prompt_text(prompt),
-        attachments=[Attachment(**each) for each in attachments_field(attach)] or None,
+        attachments=cast("list[Attachment]", attachments_field(attach)) or None,
         when="after_turn" if after_turn else None,
     )
     short = lookup.short(session_id)

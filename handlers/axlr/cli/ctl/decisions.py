@@ -1,5 +1,7 @@
 """Asking a person about a call, and sending what they decide."""
 
+from __future__ import annotations
+
 import json
 import sys
 from typing import Any
@@ -11,7 +13,7 @@ from axlr.cli.ctl.context import Ctl
 from axlr.cli.ctl.escaping import escaped_json
 from axlr.client.errors import RefusedError
 from axlr.client.turns import Approval, Verdict, decision
-from axlr_contract import models
+from axlr_contract.deferred import models
 
 
 class NotAppliedError(click.ClickException):
@@ -42,12 +44,10 @@ def what_became_of(call: models.Call) -> str:
     return f"{call.approver} has already {verb} this call{f' ({escaped_json(call.reason)})' if call.reason else ''}."
 
 
-def edited(call: models.Call, typed: str) -> dict[str, object]:
+def edited(arguments: dict[str, Any], typed: str) -> dict[str, object]:
     """The fields of a JSON object take the place of the call's own, and null removes one."""
     changes = _json_object(typed, 'give the fields to change as a JSON object, such as {"path": "other.txt"}')
-    return {
-        name: value for name, value in (call.arguments | changes).items() if value is not None or name not in changes
-    }
+    return {name: value for name, value in (arguments | changes).items() if value is not None or name not in changes}
 
 
 def ask(ctl: Ctl, call: models.Call) -> Verdict:
@@ -79,8 +79,7 @@ def ask(ctl: Ctl, call: models.Call) -> Verdict:
                     if arguments is not None:
                         click.echo("\n".join(["Your version:", *layout.fields(arguments)]), err=True)
                 case (("e" | "edit"), changes):
-                    current = call if arguments is None else call.model_copy(update={"arguments": arguments})
-                    return Approval(arguments=edited(current, changes))
+                    return Approval(arguments=edited(call.arguments if arguments is None else arguments, changes))
         except click.ClickException as fault:
             ctl.note(fault.message, fg="red")
 

@@ -55,10 +55,10 @@ def check(ctl: Ctl, model: str | None, timeout: int) -> Exit:
       axlrctl models check
       axlrctl models check qwen --timeout 120
     """
-    from axlr.client import Client
+    from axlr.client.plain import PlainClient
 
     # Asking again after a lost connection could pay for the requests twice.
-    with Client(ctl.connection, timeout=timeout + 30, retry_seconds=0) as client, ctl.progress("Checking"):
+    with PlainClient(ctl.connection, timeout=timeout + 30, retry_seconds=0) as client, ctl.progress("Checking"):
         report = client.check_model(model=model, timeout_seconds=timeout)
     if ctl.json:
         ctl.print_json(report)

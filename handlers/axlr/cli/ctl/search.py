@@ -120,7 +120,7 @@ def _report(ctl: Ctl, state: "WorkspaceIndex") -> None:
     if run := state.last_run:
         counts = (
             f"{count:,} {name.removesuffix('_files')}"
-            for name, count in run
+            for name, count in dict(run).items()
             if name.endswith("_files") and count is not None
         )
         lines.append(

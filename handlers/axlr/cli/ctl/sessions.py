@@ -62,7 +62,7 @@ def show(ctl: Ctl, session: str, tail: int | None, full: bool) -> None:
     head = ctl.client.get_session(lookup.session_id(ctl.client, session), max_messages=0)
     messages = ctl.client.iter_messages(head.id, after=0 if tail is None else max(head.message_count - tail, 0))
     if ctl.json:
-        ctl.print_json(head.model_copy(update={"messages": list(messages), "next_after_message": None}))
+        ctl.print_json(dict(head) | {"messages": list(messages), "next_after_message": None})
         return
     facts = (head.id, head.status, head.agent, head.model, views.usage(head.usage), head.title)
     ctl.say("  ".join(filter(None, facts)), bold=True)
@@ -214,7 +214,7 @@ def set_(
     given = {"max_total_tokens": max_tokens, "max_cost_usd": max_cost}
     if limits := {name: value for name, value in given.items() if value is not None}:
         old = ctl.client.get_session(session, max_messages=0).budget
-        limits = (old.model_dump() if old else {}) | limits
+        limits = dict(old or {}) | limits
         changes["budget"] = {name: value for name, value in limits.items() if value} or None
     if not changes:
         raise click.UsageError("give at least one option")
@@ -233,7 +233,7 @@ def _see_through(ctl: Ctl, operation: "Operation", activity: str) -> None:
         ending = ctl.client.wait_for_operation(operation)
     if ending.type == "operation.failed":
         raise click.ClickException(f"{ending.payload.message} ({ending.payload.code})")
-    ctl.result(ending, getattr(ending.payload, "message", ending.type))
+    ctl.result(ending, getattr(ending.payload, "message", None) or ending.type)
 
 
 def _row(one: "SessionSummary") -> list[str]:

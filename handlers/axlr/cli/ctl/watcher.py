@@ -1,5 +1,7 @@
 """A turn as it happens in the terminal: the answer on stdout, and calls, questions and notices on stderr."""
 
+from __future__ import annotations
+
 import re
 import sys
 import threading
@@ -19,7 +21,7 @@ from axlr.cli.ctl.lookup import at_revision, short
 from axlr.cli.ctl.streams import ANSWER, THOUGHT, Source, Streams
 from axlr.client.errors import RefusedError
 from axlr.client.turns import LOOK_AGAIN, Approval, Terms, Turn, Verdict
-from axlr_contract import models
+from axlr_contract.deferred import models
 
 _INTERRUPTIONS = {
     "cancelled": "The turn was cancelled.",
@@ -155,29 +157,31 @@ class Watcher:
                 self._show(missed)
         self.session_id, self._shown_through = event.session_id, event.sequence
         self.under_way.set()
-        match event:
-            case models.TextDeltaEvent() if not self._ctl.json:
+        match event.type:
+            case "text.delta" if not self._ctl.json:
                 self._answer(event.payload.text)
-            case models.ReasoningDeltaEvent() if sys.stderr.isatty():
+            case "reasoning.delta" if sys.stderr.isatty():
                 self.streams.write(event.payload.text, THOUGHT)
-            case models.ToolRequestedEvent():
+            case "tool.requested":
                 self._notice(f"→ {event.payload.tool} {views.gist(event.payload.arguments)}", dim=True)
-            case models.ApprovalDecisionEvent() if event.payload.decision == "approve":
+            case "approval.decision" if event.payload.decision == "approve":
                 self._notice(f"Approved by {event.payload.approver}.", dim=True)
-            case models.ToolCompletedEvent(payload=done):
+            case "tool.completed":
+                done = event.payload
                 colour = "red" if done.result.is_error else "green"
                 self._notice(f"← {done.tool} {views.outcome(done.status, done.result)}", fg=colour)
-            case models.ToolOutputEvent(payload=output):
-                self._show_output(output)
-            case models.ToolProgressEvent(payload=done_so_far) if sys.stderr.isatty():
-                self._notice(f"  … {views.progress(done_so_far)}", dim=True)
-            case models.ChildUpdatedEvent(payload=child) if child.status == "streaming":
+            case "tool.output":
+                self._show_output(event.payload)
+            case "tool.progress" if sys.stderr.isatty():
+                self._notice(f"  … {views.progress(event.payload)}", dim=True)
+            case "child.updated" if event.payload.status == "streaming":
+                child = event.payload
                 self._notice(f"  … {child.agent} is at work in session {short(child.child_id)}", dim=True)
-            case models.InputDeliveredEvent():
+            case "input.delivered":
                 self._notice("The model is given a new message.", dim=True)
-            case models.TurnRestartedEvent():
+            case "turn.restarted":
                 self._notice("The server restarted. The model begins its unfinished reply again.", fg="yellow")
-            case models.ContextCompactedEvent():
+            case "context.compacted":
                 self._notice(event.payload.message, dim=True)
 
     def _show_output(self, output: models.ToolOutputPayload) -> None:
