@@ -13,6 +13,7 @@ from axlr import __version__
 from axlr.auth.issuing import init_authority
 from axlr.config.changes import RELOADABLE
 from tests.support.deployment import AXLR_SERVE
+from tests.support.examples import example
 
 pytestmark = pytest.mark.slow
 
@@ -77,6 +78,7 @@ def check_pod(objects, name, root):
         "axlr-principals": {"principals.json": made["principals.json"]},
         "kmp": tls,
         "keys": {"openrouter": "sk-test-key\n"},
+        "axlr-keys": {"anthropic": "sk-test-key\n"},
         "database": {"url": "postgresql://axlr:password@database.test/axlr"},
     }
     pod = objects["Deployment", name]["spec"]["template"]["spec"]
@@ -120,6 +122,13 @@ def test_on_postgresql_there_are_web_and_worker_pods_and_their_configuration_is_
     assert replicas(objects) == {"test-axlr-web": 2, "test-axlr-worker": 2, "test-axlr-indexer": 0}
     assert check_pod(objects, "test-axlr-web", tmp_path / "web") == ["--profile=web"]
     assert check_pod(objects, "test-axlr-indexer", tmp_path / "indexer") == ["--profile=indexing", "--no-http"]
+
+
+def test_the_values_in_the_docs_give_a_valid_pod_and_an_ingress(render, tmp_path):
+    first, more = (YAML(typ="safe").load(example("deploy.md", "yaml", words)) for words in ("image:", "ingress:"))
+    objects = render(first | more | {"config": first["config"] | more["config"]})
+    assert {"Ingress", "NetworkPolicy"} <= {kind for kind, _ in objects}
+    assert check_pod(objects, "test-axlr-web", tmp_path / "pod") == ["--profile=all"]
 
 
 @pytest.mark.parametrize(("runs", "seconds"), [({}, 140), ({"drain_seconds": 600.5}, 621)])
