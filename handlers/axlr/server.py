@@ -282,6 +282,8 @@ def _maintenance(components: Components, eraser: erasure.Eraser, receivers: Rece
     jobs.append(partial(repeat, "usage", partial(ledger.roll_up, components.store.database), ledger.ROLL_UP_SECONDS))
     jobs.append(partial(repeat, "erasure", eraser.advance, erasure.CHECK_SECONDS, eraser.asked))
     jobs.append(partial(repeat, "retention", retention.Retention(components).expire, retention.CHECK_SECONDS))
+    bundle = partial(upkeep.bundle_deltas, components.store.database)
+    jobs.append(partial(repeat, "bundles", bundle, upkeep.BUNDLE_SECONDS))
     expire_claims = partial(upkeep.expire_claims, components.store)
     jobs.append(partial(repeat, "claim expiry", expire_claims, upkeep.CLAIM_CHECK_SECONDS))
     jobs.append(partial(repeat, "approval expiry", partial(upkeep.expire_approvals, components)))

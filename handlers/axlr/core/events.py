@@ -8,6 +8,7 @@ from axlr.core.lifecycle import WAITS
 ENDINGS = frozenset({"turn.completed", "turn.interrupted", "operation.failed", "context.cleared", "context.packed"}) | {
     wait.event for wait in WAITS.values() if wait.event
 }
+DELTAS = ("text.delta", "reasoning.delta")
 
 
 class Event(NamedTuple):

@@ -8,7 +8,7 @@ from axlr.core import listings
 from axlr.core.call import Call
 from axlr.core.events import Event
 from axlr.core.record import SessionRecord
-from axlr.core.values import timestamp
+from axlr.core.values import Json, timestamp
 from axlr.core.work import Change
 
 
@@ -19,19 +19,24 @@ def seal(record: SessionRecord, calls: Sequence[Call], change: Change) -> None:
         call.listed_at = None
     _set_clock(record, [call for call in calls if call.pending], change, now)
     for operation_id, kind, payload in change.payloads:
-        record.last_sequence += 1
         if name := listings.FIELDS.get(kind):
-            payload = payload | {name: listings.shorten(payload[name], record.id, record.last_sequence, change.calls)}
-        event = {
-            "session_id": record.id,
-            "operation_id": operation_id,
-            "sequence": record.last_sequence,
-            "revision": record.revision,
-            "time": now,
-            "type": kind,
-            "payload": payload,
-        }
-        change.events.append(Event(record.last_sequence, kind, to_json(event)))
+            listed = listings.shorten(payload[name], record.id, record.last_sequence + 1, change.calls)
+            payload = payload | {name: listed}
+        change.events.append(next_event(record, operation_id, now, kind, payload))
+
+
+def next_event(record: SessionRecord, operation_id: str | None, now: str, kind: str, payload: Json) -> Event:
+    record.last_sequence += 1
+    event = {
+        "session_id": record.id,
+        "operation_id": operation_id,
+        "sequence": record.last_sequence,
+        "revision": record.revision,
+        "time": now,
+        "type": kind,
+        "payload": payload,
+    }
+    return Event(record.last_sequence, kind, to_json(event))
 
 
 def _set_clock(record: SessionRecord, pending: Sequence[Call], change: Change, now: str) -> None:

@@ -270,7 +270,7 @@ class Session(SessionLog):
             turn.restarts += 1
             if not self.packing:
                 kept = self._last_sequence if turn.streaming_after is None else turn.streaming_after
-                turn.streaming_after = None
+                self._close_stream()
                 self._emit("turn.restarted", {"discard_after": kept})
 
     def reopen_after_restore(self, warning: str, revision: int) -> None:
@@ -310,7 +310,7 @@ class Session(SessionLog):
 
     def _close_step(self, usage: Usage) -> None:
         self.record.turn.steps += 1
-        self.record.turn.streaming_after = None
+        self._close_stream()
         self.spend(usage)
 
     def _end(self, kind: str, **payload: object) -> None:
@@ -400,7 +400,7 @@ class Session(SessionLog):
             self.spend(usage or UNMETERED)
         if self.unfinished:
             self.append(self.unfinished)
-        self.record.turn.streaming_after = None
+        self._close_stream()
         for call in self.calls:
             if call.claim_expires_at:  # the caller's function cannot be stopped from here
                 self.settle(call, outcome.uncertain("The turn ended while the caller ran this call."))

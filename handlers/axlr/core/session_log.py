@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from axlr.core import sealing
 from axlr.core.call import Call
+from axlr.core.events import Event
 from axlr.core.lifecycle import ACTIVITY, SESSION, after
 from axlr.core.record import Briefing, SessionRecord
 from axlr.core.transcript import Entry
@@ -49,6 +50,18 @@ class SessionLog(Work):
             if not self.streaming:
                 self.record.turn.streaming_after = self._last_sequence
             self._emit(f"{kind}.delta", {"text": text})
+
+    def takes_appends(self, epoch: int) -> bool:
+        """Whether more deltas of the worker at `epoch` would change nothing but the last sequence."""
+        return self.streaming and self.claim.epoch == epoch and self.record.activity == "running"
+
+    def append_deltas(self, deltas: Iterable[tuple[str, str]]) -> list[Event]:
+        """As `stream` and `seal`, apart from any change."""
+        record, now = self.record, timestamp()
+        return [
+            sealing.next_event(record, record.operation_id, now, f"{kind}.delta", {"text": text})
+            for kind, text in deltas
+        ]
 
     def report(self, kind: str, payload: Json) -> None:
         self._emit(kind, payload)
@@ -105,6 +118,12 @@ class SessionLog(Work):
     @property
     def _last_sequence(self) -> int:
         return self.record.last_sequence + len(self.change.payloads)
+
+    def _close_stream(self) -> None:
+        turn = self.record.turn
+        if turn.streaming_after is not None:
+            self.change.streamed = range(turn.streaming_after + 1, self._last_sequence + 1)
+        turn.streaming_after = None
 
     def _emit(self, kind: str, payload: Json) -> None:
         self.change.payloads.append((self.record.operation_id, kind, payload))

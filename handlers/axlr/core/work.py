@@ -6,8 +6,9 @@ if the record's version still holds, or throws the object away.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from axlr.core import outcome
 from axlr.core.audit import AuditRecord
@@ -32,28 +33,29 @@ class Ref(NamedTuple):
     session_id: str | None
 
 
-@dataclass(slots=True)
-class Change:
-    calls: dict[str, Call] = field(default_factory=dict)
-    audit: list[AuditRecord] = field(default_factory=list)
-    entries: list[Entry] = field(default_factory=list)
-    blobs: dict[str, bytes] = field(default_factory=dict)
-    enqueued: list[Entry] = field(default_factory=list)
-    dequeued: list[int] = field(default_factory=list)
+class Change(Struct):
+    calls: dict[str, Call] = {}
+    audit: list[AuditRecord] = []
+    entries: list[Entry] = []
+    blobs: dict[str, bytes] = {}
+    enqueued: list[Entry] = []
+    dequeued: list[int] = []
     """The positions of the messages that leave the queue."""
-    payloads: list[tuple[str | None, str, Json]] = field(default_factory=list)
+    payloads: list[tuple[str | None, str, Json]] = []
     """Each with its operation and its type."""
-    events: list[Event] = field(default_factory=list)
+    events: list[Event] = []
     """The payloads as events, once the change is sealed."""
-    children: list["Work"] = field(default_factory=list)
+    streamed: range | None = None
+    """The sequences that a model step's deltas lie within, once that step is over."""
+    children: list["Work"] = []
     """New sessions, which are stored with this change."""
-    abandoned: list[str] = field(default_factory=list)
+    abandoned: list[str] = []
     """The children that it waits for no longer."""
-    suspended: list[str] = field(default_factory=list)
+    suspended: list[str] = []
     """The tools whose allow rules it suspends."""
     used: bool = False
     """The session's usage has risen."""
-    charges: list[tuple[str, Usage]] = field(default_factory=list)
+    charges: list[tuple[str, Usage]] = []
     """The session's own model requests, each with its model, for the ledger."""
     created: bool = False
     revised: bool = False

@@ -1,4 +1,4 @@
-"""Expiring the approvals and the callers' results that nobody gave in time."""
+"""Upkeep of sessions: expiring the approvals and results that nobody gave in time, and bundling deltas."""
 
 import asyncio
 from contextlib import suppress
@@ -10,11 +10,14 @@ from axlr.core.errors import ApiError
 from axlr.core.values import timestamp
 from axlr.core.work import Ref, Work
 from axlr.runner.components import Components
-from axlr.store import lists
-from axlr.store.damage import naming_faults
+from axlr.store import bundles, journal, lists
+from axlr.store.damage import DamagedError, naming_faults
+from axlr.store.database import Database
 from axlr.store.transaction import Store, Transaction
 
 EXPIRY_BATCH = 200
+BUNDLE_SECONDS = 1
+BUNDLES_AT_ONCE = 4
 CLAIM_CHECK_SECONDS = 1
 
 
@@ -68,3 +71,18 @@ async def expire_claims(store: Store) -> bool:
 
     found = await lists.lapsed_claims(store.database, timestamp(), EXPIRY_BATCH)
     return any(await asyncio.gather(*map(attempt, set(found)))) and len(found) == EXPIRY_BATCH
+
+
+async def bundle_deltas(database: Database) -> bool:
+    """One batch of each of a few steps. Returns whether there may be more."""
+    writes = []
+    for note in await bundles.notes(database, BUNDLES_AT_ONCE):
+        try:
+            batch = await journal.read(database, note.session_id, note.after, note.last)
+            done = batch[-1].sequence if batch else note.last  # with none, the session is gone
+        except DamagedError:
+            batch, done = [], note.after + 1
+        writes += [bundles.advance(note, done), *await bundles.writes(note.session_id, batch)]
+    if writes:
+        await database.commit(writes)
+    return bool(writes)

@@ -1,16 +1,18 @@
 """One operation on one worker, and what cuts it short: a cancel, a revocation, the turn's deadline or a stop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Generic
 
 from axlr.core.errors import ApiError
+from axlr.core.events import Event
+from axlr.core.session import Session
 from axlr.core.usage import Usage
+from axlr.providers.types import Delta
 from axlr.runner.components import Components
 from axlr.runner.lease import Lease, W
-from axlr.store import records
-from axlr.store.journal import load_unfinished
+from axlr.store import appends, journal, records
 
 CLOCK_GRAIN = 0.002  # uvloop keeps time in whole milliseconds
 
@@ -40,7 +42,7 @@ class Run(Generic[W]):
     def work(self) -> W:
         return self.lease.work
 
-    async def commit(self, change: Callable[[W], object]) -> None:
+    async def commit(self, change: Callable[[W], object], *, unless_stored: Event | None = None) -> None:
         """Store progress. Once the run is cancelled there is no more of that, and this raises CutShortError."""
 
         async def progress(work: W) -> None:
@@ -48,10 +50,20 @@ class Run(Generic[W]):
             if self.cancelled:
                 raise CutShortError
             self._clock(work)
-            change(work)
+            if not (unless_stored and await journal.holds(self.components.store.database, work.id, unless_stored)):
+                change(work)
 
         await self.lease.wait_for_others()
         await self.lease.commit(progress)
+
+    async def stream(self: "Run[Session]", deltas: Sequence[Delta]) -> None:
+        """As a commit of `Session.stream`. Most deltas carry on an open step, and take a cheaper way."""
+        lease = self.lease
+        await lease.wait_for_others()
+        try:
+            await appends.append(self.components.store, lease.work, lease.epoch, deltas)
+        except appends.NotAppendedError as refusal:
+            await self.commit(lambda session: session.stream(deltas), unless_stored=refusal.doubt)
 
     async def conclude(self, change: Callable[[W], object]) -> None:
         """Store how something ended, cancelled or not. If that ends the turn early, what was streamed is kept."""
@@ -59,7 +71,7 @@ class Run(Generic[W]):
         async def ending(work: W) -> None:
             self.cancelled |= work.cancelling
             self._clock(work)
-            await load_unfinished(self.components.store.database, work)
+            await journal.load_unfinished(self.components.store.database, work)
             change(work)
 
         await self.lease.commit(ending)

@@ -1,6 +1,5 @@
 """A model step: prepare the request, stream the reply, and store it with the calls that it asks for."""
 
-import asyncio
 import logging
 from collections.abc import Sequence
 
@@ -134,8 +133,7 @@ class TurnLoop:
         if piece.retry:
             await requests.report_retry(run, piece.retry)
         if piece.deltas:
-            await run.commit(lambda session: session.stream(piece.deltas))
-            await asyncio.sleep(0)  # under load, every session's stored deltas go out before any reads its next
+            await run.stream(piece.deltas)
 
 
 def _as_asked(calls: Sequence[ModelCall], intents: Sequence[Intent]) -> dict[int, Json] | None:

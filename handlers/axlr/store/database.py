@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from sqlalchemy import BindParameter, ClauseElement, Dialect
 from sqlalchemy.sql.compiler import SQLCompiler
 
@@ -33,7 +34,7 @@ class ConflictError(Exception):
     """Someone else wrote first, and nothing of this transaction was stored."""
 
 
-class Write(NamedTuple):
+class Write(Struct, gc=False):
     statement: ClauseElement
     parameters: Json
     guarded: bool = False
@@ -98,10 +99,12 @@ class Database(ABC):
         ended = asyncio.get_running_loop().create_future()
 
         def report(error: Exception | None) -> None:
-            if not ended.done():
-                ended.set_result(error)
-            if done:
-                done(error)
+            try:
+                if done:  # first, so that streams get their events before the task that waits goes on
+                    done(error)
+            finally:
+                if not ended.done():
+                    ended.set_result(error)
 
         self.submit(writes, report)
         if error := await ended:

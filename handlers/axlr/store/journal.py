@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec import DecodeError, Raw, Struct, json
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Integer, bindparam, func, select
 
 from axlr.core import listings
 from axlr.core.errors import ApiError
-from axlr.core.events import Event
+from axlr.core.events import DELTAS, Event
 from axlr.core.record import SessionRecord
 from axlr.core.transcript import Entry
-from axlr.core.work import Change, Work
-from axlr.store import records
+from axlr.core.work import Work
+from axlr.store import bundles, records
 from axlr.store.damage import MISPLACED, WRONG_SHAPE, DamagedError, decoded
 from axlr.store.database import Database
 from axlr.store.slices import fitting
@@ -22,9 +22,13 @@ from axlr.store.tables import events
 BATCH_EVENTS = 256
 BATCH_BYTES = 256 * 1024
 
-_in_range = (events.c.session_id == bindparam("id")) & events.c.sequence.between(bindparam("first"), bindparam("last"))
-_SIZES = select(func.length(events.c.doc)).where(_in_range).order_by(events.c.sequence)
-_EVENTS = select(events.c.sequence, events.c.type, events.c.doc).where(_in_range).order_by(events.c.sequence)
+_ROWS = (
+    select(events.c.sequence, events.c.type, events.c.doc)
+    .where(events.c.session_id == bindparam("id"), events.c.sequence > bindparam("after"))
+    .order_by(events.c.sequence)
+    .limit(bindparam("limit", type_=Integer))
+)
+_SIZES = _ROWS.with_only_columns(func.length(events.c.doc), events.c.sequence)
 
 
 class _Envelope(Struct):
@@ -37,27 +41,33 @@ class _Envelope(Struct):
 _decode_envelope = json.Decoder(_Envelope).decode
 
 
-def decode_event(session_id: str, sequence: int, kind: str, doc: bytes) -> Event:
+def decode_event(session_id: str, sequence: int, kind: str | None, doc: bytes) -> Event:
     """The bytes go to clients as they are, so all of them must be UTF-8 and on one line."""
     subject = f"event {sequence} of session {session_id}"
     found = decoded(_decode_envelope, decoded(bytes.decode, doc, subject), subject)
-    if (found.session_id, found.sequence, found.type) != (session_id, sequence, kind) or b"\n" in doc or b"\r" in doc:
+    in_place = (found.session_id, found.sequence) == (session_id, sequence) and kind in (None, found.type)
+    if not in_place or b"\n" in doc or b"\r" in doc:
         raise DamagedError(subject, MISPLACED)
-    return Event(sequence, kind, doc)
+    return Event(sequence, found.type, doc)
 
 
 async def read(database: Database, session_id: str, after: int, through: int) -> list[Event]:
     """One batch of the events after `after`, as they are stored. It ends before one that is damaged."""
-    last = min(through, after + BATCH_EVENTS)
+    last, rows = min(through, after + BATCH_EVENTS), 1
     if last > after + 1:
-        sizes = await database.fetch(_SIZES, id=session_id, first=after + 1, last=last)
-        last = after + fitting(sizes, BATCH_BYTES)
+        sizes = await database.fetch(_SIZES, id=session_id, after=after, limit=last - after)
+        rows = min(fitting(sizes, BATCH_BYTES), 1 + sum(sequence < last for _, sequence in sizes))
     batch: list[Event] = []
+    room = BATCH_BYTES
     try:
-        for row in await database.fetch(_EVENTS, id=session_id, first=after + 1, last=last):
-            if row[0] != after + len(batch) + 1:
+        stored = await database.fetch(_ROWS, id=session_id, after=after, limit=rows)
+        for sequence, kind, doc in (event for row in stored for event in bundles.unbundle(session_id, *row)):
+            if sequence <= after:
+                continue
+            if sequence != after + len(batch) + 1 or sequence > last or room < 0:
                 break
-            batch.append(decode_event(session_id, *row))
+            batch.append(decode_event(session_id, sequence, kind, doc))
+            room -= len(doc)
         if not batch:
             raise await records.missing(database, session_id, f"event {after + 1}")
     except DamagedError:
@@ -68,9 +78,17 @@ async def read(database: Database, session_id: str, after: int, through: int) ->
     return batch
 
 
+async def holds(database: Database, session_id: str, event: Event) -> bool:
+    """Whether this very event of an open step is stored."""
+    rows = await database.fetch(_ROWS, id=session_id, after=event.sequence - 1, limit=1)
+    return [tuple(row) for row in rows] == [event]
+
+
 async def _as_sent(database: Database, session_id: str, batch: list[Event]) -> list[Event]:
     """The batch ends at the first event that is stored short, since that one may grow to megabytes."""
     for index, event in enumerate(batch):
+        if event.type not in listings.FIELDS:
+            continue
         try:
             if sources := listings.sources(event):
                 earlier: dict[int, Event] = {}
@@ -100,7 +118,7 @@ async def load_unfinished(database: Database, work: Work) -> None:
     record = work.record
     if record is None or (after := record.turn.streaming_after) is None:
         return
-    parts: dict[str, list[str]] = {"text.delta": [], "reasoning.delta": []}
+    parts: dict[str, list[str]] = {kind: [] for kind in DELTAS}
     while after < record.last_sequence:
         try:
             batch = await read(database, record.id, after, record.last_sequence)
@@ -181,20 +199,20 @@ class Follower:
         self._stale = True
         self.wake()
 
-    def deliver(self, record: SessionRecord, change: Change) -> None:
-        new = change.events
+    def deliver(self, record: SessionRecord, new: list[Event], deleted: bool) -> None:
         if self._inbox_bytes > BATCH_BYTES or (new and self._inbox and self._inbox[-1].sequence + 1 != new[0].sequence):
             self._inbox, self._inbox_bytes = [], 0
         self._inbox += new
-        self._inbox_bytes += sum(len(event.data) for event in new)
-        self.gone = change.deleted
+        for event in new:
+            self._inbox_bytes += len(event.data)
+        self.gone = deleted
         self._learn(record)
         self.wake()
 
     def _learn(self, record: SessionRecord) -> None:
+        self.head = max(self.head, record.last_sequence)
         if record.version > self.version:
-            busy = record.claim.busy or record.activity == "delegating"
-            self.version, self.head, self.busy = record.version, record.last_sequence, busy
+            self.version, self.busy = record.version, record.claim.busy or record.activity == "delegating"
 
 
 class Journal:
@@ -215,11 +233,11 @@ class Journal:
             if not followers:
                 del self.followers[session_id]
 
-    def publish(self, work: Work) -> None:
-        """This process has committed the work's change."""
-        if work.record and (work.change.events or work.change.deleted):
-            for follower in self.followers.get(work.id, ()):
-                follower.deliver(work.record, work.change)
+    def publish(self, record: SessionRecord, new: list[Event], *, deleted: bool = False) -> None:
+        """This process has committed a change to the session."""
+        if new or deleted:
+            for follower in self.followers.get(record.id, ()):
+                follower.deliver(record, new, deleted)
 
     def outdate(self, session_id: str) -> None:
         """The session may have changed without this process seeing how."""

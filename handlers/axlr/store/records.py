@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Iterable, Iterator
 
 from msgspec import json
-from sqlalchemy import ClauseElement, Table, bindparam, delete, func, insert, select, union_all, update
+from msgspec.structs import replace
+from sqlalchemy import ClauseElement, Table, bindparam, case, delete, func, insert, select, union_all, update
 
 from axlr.core.call import Call
 from axlr.core.claim import Claim
@@ -14,7 +15,7 @@ from axlr.core.record import SessionRecord
 from axlr.core.session import Session
 from axlr.core.transcript import Entry
 from axlr.core.work import Change, Ref, Work
-from axlr.store import blobs, families, labels, ledger, orphans, terms
+from axlr.store import blobs, bundles, families, labels, ledger, orphans, terms
 from axlr.store.call_cache import CallCache
 from axlr.store.damage import MISPLACED, MISSING, DamagedError, decoded
 from axlr.store.database import Database, Row, Write
@@ -39,7 +40,9 @@ def guarded_update(table: Table, *columns: str) -> ClauseElement:
     )
 
 
-SESSION_ROW = sessions.c.id, sessions.c.owner, sessions.c.version, sessions.c.doc
+_last_event = select(func.max(events.c.sequence)).where(events.c.session_id == sessions.c.id).scalar_subquery()
+_last_appended = case((sessions.c.holder.is_not(None), _last_event))
+SESSION_ROW = sessions.c.id, sessions.c.owner, sessions.c.version, sessions.c.doc, _last_appended
 CALL_ROW = calls.c.id, calls.c.status, calls.c.version, calls.c.doc
 ENTRY_ROW = entries.c.position, entries.c.seq, entries.c.doc
 
@@ -59,20 +62,21 @@ _BUSY = union_all(
     select(calls.c.id, calls.c.session_id, calls.c.owner, calls.c.holder).where(calls.c.holder.is_not(None)),
 )
 
-_ADD_SESSION, _ADD_CALL, _ADD_ENTRY, _ADD_EVENT = map(insert, (sessions, calls, entries, events))
+_ADD_SESSION, _ADD_CALL, _ADD_ENTRY = map(insert, (sessions, calls, entries))
+_ADD_EVENT = insert(events).values({name: bindparam(name) for name in ("session_id", "sequence", "type", "doc")})
 _ADD_AUDIT = insert(audit).values(call_id=bindparam("call_id"), doc=bindparam("doc")).inline()
 _SAVE_SESSION = guarded_update(sessions, "holder", "pinned", "updated_at", "status")
-_SAVE_PROGRESS = guarded_update(sessions)  # streamed text touches no index
+_SAVE_PROGRESS = guarded_update(sessions)  # it touches no index
 _SAVE_CALL = guarded_update(calls, "status", "holder", "waiting_since", "claim_expires_at", "reviewed")
 _DROP_ENTRY = delete(entries).where(entries.c.session_id == bindparam("key"), entries.c.position == bindparam("edge"))
 _DROP_SESSION = delete(sessions).where(sessions.c.id == bindparam("key"), sessions.c.version == bindparam("version"))
 
 
-def decode_session(session_id: str, owner: str, version: int, doc: bytes) -> SessionRecord:
+def decode_session(session_id: str, owner: str, version: int, doc: bytes, appended: int | None = None) -> SessionRecord:
     record = decoded(_decode_session, doc, subject := f"session {session_id}")
     if (record.id, record.owner, record.version) != (session_id, owner, version):
         raise DamagedError(subject, MISPLACED)
-    return record
+    return replace(record, last_sequence=appended) if appended and appended > record.last_sequence else record
 
 
 def decode_call(call_id: str, status: str, version: int, doc: bytes) -> Call:
@@ -207,6 +211,8 @@ def writes(work: Work, *, claim_moved: bool) -> Iterator[Write]:
         yield from (Write(each, {"key": work.id, "edge": position}) for each in (_DROP_ENTRY, *blobs.RELEASE_ONE))
     for sequence, kind, data in change.events:
         yield Write(_ADD_EVENT, {"session_id": work.id, "sequence": sequence, "type": kind, "doc": data})
+    if change.streamed:
+        yield from bundles.note(work.id, change.streamed)
     for record in change.audit:
         yield Write(_ADD_AUDIT, {"call_id": record.call_id, "doc": json.encode(record)})
 

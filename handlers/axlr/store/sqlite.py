@@ -143,8 +143,8 @@ class Sqlite(Database):
             try:
                 execute = connection.execute("BEGIN IMMEDIATE").execute
                 for writes in submissions:
-                    for statement, parameters, guarded in writes:
-                        if not execute(*render(statement, parameters)).rowcount and guarded:
+                    for write in writes:
+                        if not execute(*render(write.statement, write.parameters)).rowcount and write.guarded:
                             raise ConflictError
                         if time.perf_counter() - since > STRETCH_SECONDS:
                             await asyncio.sleep(0)

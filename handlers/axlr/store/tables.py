@@ -150,6 +150,15 @@ events = Table(
     Column("sequence", BigInteger, primary_key=True),
     Column("type", Key, nullable=False),
     Column("doc", Bytes, nullable=False),
+    Column("span", Integer),  # of a bundle: how many events it holds
+)
+
+unbundled = Table(
+    "unbundled",
+    metadata,
+    Column("session_id", Key, primary_key=True),
+    Column("last_sequence", BigInteger, primary_key=True),
+    Column("after_sequence", BigInteger, nullable=False),
 )
 
 calls = Table(

@@ -9,9 +9,10 @@ import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, field
 from typing import Self, TypeVar, cast
+
+from msgspec.structs import replace
 
 from axlr.core.claim import Claim
 from axlr.core.session import Session
@@ -24,10 +25,12 @@ from axlr.store.journal import Journal
 
 T = TypeVar("T")
 MAX_ATTEMPTS = 100
+_NO_CLAIM = Claim()
 
 
 @dataclass(slots=True)
 class _Slot:
+    work_id: str
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     users: int = 0
     work: Work | None = None
@@ -61,10 +64,12 @@ class Store:
         """A server has more of them, which `server.py` lists."""
         self.on_contention: Callable[[str, float], None] = lambda work_id, seconds_lost: None
         """A transaction has lost to another writer, and will try again."""
+        self.announce_append: Callable[[str], Sequence[Write]] = lambda work_id: ()
+        """What tells other nodes of deltas that `appends.py` stores."""
         self._slots: dict[str, _Slot] = {}
 
     def hold(self, work_id: str) -> _Slot:
-        slot = self._slots.get(work_id) or self._slots.setdefault(work_id, _Slot())
+        slot = self._slots.get(work_id) or self._slots.setdefault(work_id, _Slot(work_id))
         slot.users += 1
         return slot
 
@@ -74,8 +79,24 @@ class Store:
         if not slot.users:
             del self._slots[work_id]
 
+    async def lock(self, work_id: str) -> _Slot:
+        slot = self.hold(work_id)
+        try:
+            await slot.lock.acquire()
+        except BaseException:
+            self.release(work_id)
+            raise
+        return slot
+
+    def unlock(self, slot: _Slot) -> None:
+        slot.lock.release()
+        self.release(slot.work_id)
+
     async def current(self, ref: Ref, *, trust_memory: bool = True) -> Work:
         """With no command's uncommitted change in it, until the caller next awaits."""
+        slot = self._slots.get(ref.id)
+        if trust_memory and slot and slot.work and slot.work.ref == ref and not slot.lock.locked():
+            return slot.work
         with self.transaction() as transaction:
             work = await transaction.edit(ref, trust_memory=trust_memory)
             transaction.leave_unchanged()
@@ -104,7 +125,7 @@ class Transaction:
     Leaving the `with` block without a commit forgets every change.
     """
 
-    __slots__ = ("_after", "_id", "_slot", "_store", "_undo", "claim_before", "work", "writes")
+    __slots__ = ("_after", "_slot", "_store", "_undo", "claim_before", "work", "writes")
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -112,7 +133,7 @@ class Transaction:
         self._after: list[Callable[[], object]] = []
         self.work: Work | None = None
         self.writes: list[Write] = []
-        self.claim_before = Claim()
+        self.claim_before = _NO_CLAIM
         self._undo: list[Callable[[], object]] = []
 
     def __enter__(self) -> Self:
@@ -121,7 +142,7 @@ class Transaction:
     def __exit__(self, *raised: object) -> None:
         if self._slot:
             self._slot.work = None
-            self._unlock(self._slot)
+            self._store.unlock(self._slot)
             self._fail()
 
     @property
@@ -135,7 +156,7 @@ class Transaction:
         slot = await self._lock(ref.id)
         if slot.work is None or slot.work.ref != ref or (database.shared and not trust_memory):
             slot.work = await records.work(database, ref, self._store.open_calls)
-        self.work, self.claim_before = slot.work, copy(slot.work.claim)
+        self.work, self.claim_before = slot.work, replace(slot.work.claim)
         return slot.work
 
     async def session(self, session_id: str) -> Session:
@@ -155,7 +176,7 @@ class Transaction:
     def leave_unchanged(self) -> None:
         """Unlock what was loaded and not changed, so that there is nothing to commit or to forget."""
         assert self._slot is not None
-        self._unlock(self._slot)
+        self._store.unlock(self._slot)
         self._slot = self.work = None
 
     def after_commit(self, step: Callable[[], object]) -> None:
@@ -188,7 +209,7 @@ class Transaction:
                 if slot and work:
                     slot.work = None if error or work.change.deleted else work
                     work.change = Change()
-                    self._unlock(slot)
+                    self._store.unlock(slot)
 
         self._slot = None  # from here on, only the commit's end may unlock
         await store.database.commit(self.writes, settle)
@@ -206,22 +227,12 @@ class Transaction:
             step()
 
     def _publish(self) -> None:
-        if self.work:
-            self._store.journal.publish(self.work)
+        if self.work and self.work.record:
+            self._store.journal.publish(self.work.record, self.work.change.events, deleted=self.work.change.deleted)
         for step in self._after:
             step()
 
     async def _lock(self, work_id: str) -> _Slot:
         assert self._slot is None
-        slot = self._store.hold(work_id)
-        try:
-            await slot.lock.acquire()
-        except BaseException:
-            self._store.release(work_id)
-            raise
-        self._slot, self._id = slot, work_id
-        return slot
-
-    def _unlock(self, slot: _Slot) -> None:
-        slot.lock.release()
-        self._store.release(self._id)
+        self._slot = await self._store.lock(work_id)
+        return self._slot

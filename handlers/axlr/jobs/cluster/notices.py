@@ -21,7 +21,10 @@ CHANNEL = "axlr"
 MAX_PAUSE_SECONDS = 2
 
 _NOTIFY = text(f"SELECT pg_notify('{CHANNEL}', :notice)")
-_VERSIONS = text("SELECT id, version FROM sessions WHERE id = ANY(string_to_array(:ids, ' '))")
+_HEADS = text("""
+    SELECT id, version, (SELECT coalesce(max(sequence), 0) FROM events WHERE session_id = sessions.id)
+    FROM sessions WHERE id = ANY(string_to_array(:ids, ' '))
+""")
 
 
 class Notices:
@@ -29,7 +32,7 @@ class Notices:
         self._runner, self._store = runner, runner.components.store
         self._node = new_id()
         self._control = ControlConnection(database, CHANNEL, self._hear)
-        self._store.on_contention = self._ask_for_a_pause
+        self._store.on_contention, self._store.announce_append = self._ask_for_a_pause, self._of_change
 
     async def start(self) -> None:
         await self._poll()
@@ -43,7 +46,10 @@ class Notices:
     def announce(self, transaction: Transaction, work: Work) -> None:
         change, let_go = work.change, transaction.claim_before.state == "held" and transaction.claim_moved
         if change.events or change.cancelled or change.deleted or let_go:
-            transaction.writes.append(Write(_NOTIFY, {"notice": f"{self._node} {work.id} "}))
+            transaction.writes += self._of_change(work.id)
+
+    def _of_change(self, work_id: str) -> list[Write]:
+        return [Write(_NOTIFY, {"notice": f"{self._node} {work_id} "})]
 
     def _ask_for_a_pause(self, work_id: str, seconds_lost: float) -> None:
         """A turn that streams commits without a break, and a command on another node would lose every race to it."""
@@ -72,9 +78,9 @@ class Notices:
     async def _poll(self) -> None:
         journal = self._store.journal
         followed = list(journal.followers)
-        versions: dict[str, int] = dict(await self._control.ask(_VERSIONS, ids=" ".join(followed)))
+        heads = {row[0]: tuple(row[1:]) for row in await self._control.ask(_HEADS, ids=" ".join(followed))}
         for session_id in followed:
             for follower in journal.followers.get(session_id, ()):
-                if follower.version != versions.get(session_id):
+                if (follower.version, follower.head) != heads.get(session_id):
                     follower.outdate()
         await asyncio.gather(*map(self._recheck, {*self._runner.runs, *self._runner.background.sessions}))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Executable, Table, delete, exists, func, insert, select, update
 
-from axlr.store import audit, blobs, deliveries, idempotency, journal, profiles, records, tables, terms
+from axlr.store import audit, blobs, bundles, deliveries, idempotency, journal, profiles, records, tables, terms
 from axlr.store.damage import MISSING, DamagedError
 from axlr.store.tables import calls, entries, events, orphans, sessions
 from axlr.store.transfer.connections import stream
@@ -24,7 +24,7 @@ def findings(connection: Connection) -> Iterator[StoreFault]:
         (sessions, ["id", "owner", "version", "doc"], records.decode_session),
         (calls, ["id", "status", "version", "doc"], records.decode_call),
         (entries, ["session_id", "position", "seq", "doc"], records.decode_entry),
-        (events, ["session_id", "sequence", "type", "doc"], journal.decode_event),
+        (events, ["session_id", "sequence", "type", "doc"], _check_events),
         (tables.blobs, ["sha256", "data"], blobs.checked),
         (tables.profiles, ["principal", "doc"], profiles.decode),
         (tables.deliveries, ["id", "doc"], deliveries.check),
@@ -41,6 +41,11 @@ def findings(connection: Connection) -> Iterator[StoreFault]:
     yield from _missing_sessions(connection)
 
 
+def _check_events(session_id: str, sequence: int, kind: str, doc: bytes) -> None:
+    for event in bundles.unbundle(session_id, sequence, kind, doc):
+        journal.decode_event(session_id, *event)
+
+
 def _discard(table: Table, row: dict[str, object]) -> Executable | None:
     named = [column == row[column.name] for column in table.primary_key]
     if table is tables.idempotency_keys:  # it stays used, so that a repeat of its request runs nothing
@@ -49,7 +54,8 @@ def _discard(table: Table, row: dict[str, object]) -> Executable | None:
 
 
 def _missing_parts(connection: Connection) -> Iterator[StoreFault]:
-    counts = [select(func.count()).where(t.c.session_id == sessions.c.id).scalar_subquery() for t in (entries, events)]
+    totals = {entries: func.count(), events: func.coalesce(func.sum(func.coalesce(events.c.span, 1)), 0)}
+    counts = [select(total).where(t.c.session_id == sessions.c.id).scalar_subquery() for t, total in totals.items()]
     rows = stream(connection, select(*counts, terms.COLUMN, *records.SESSION_ROW))
     for entry_count, event_count, terms_doc, *row in map(list, rows):
         try:

@@ -104,6 +104,6 @@ class _Uncommitted(Database):
 
     async def _transact(self, submissions: Sequence[Sequence[Write]]) -> None:
         for writes in submissions:
-            for statement, parameters, guarded in writes:
-                if not self._execute(statement, parameters).rowcount and guarded:  # type: ignore[call-overload]
+            for write in writes:
+                if not self._execute(write.statement, write.parameters).rowcount and write.guarded:  # type: ignore[call-overload]
                     raise StorageError("a record's version disagrees with its row")
