@@ -706,14 +706,14 @@ class Methods(ABC):
             ),
         )
 
-    def list_agents(self) -> models.AgentList:
+    def list_agents(self, *, workspace: str | None = None) -> models.AgentList:
         """List the agents that the caller may use."""
         return cast(
             "models.AgentList",
             self._invoke(
                 "ListAgents",
                 _given(
-                    {},
+                    {"workspace": workspace},
                 ),
             ),
         )
@@ -1621,14 +1621,14 @@ class AsyncMethods(ABC):
             ),
         )
 
-    async def list_agents(self) -> models.AgentList:
+    async def list_agents(self, *, workspace: str | None = None) -> models.AgentList:
         """List the agents that the caller may use."""
         return cast(
             "models.AgentList",
             await self._invoke(
                 "ListAgents",
                 _given(
-                    {},
+                    {"workspace": workspace},
                 ),
             ),
         )

@@ -222,6 +222,8 @@ class ListAgents(Shape):
     List the agents that the caller may use.
     """
 
+    workspace: str | None = None
+
 
 class DeleteSession(Shape):
     """

@@ -30,6 +30,13 @@ def test_each_principal_is_shown_the_agents_that_it_may_use(platform):
     ]
 
 
+def test_agents_are_found_by_the_folder_that_they_work_in(platform):
+    def ids(folder):
+        return [agent["id"] for agent in platform.api().get("/v1/agents", workspace=str(folder))["agents"]]
+
+    assert (ids(platform.workspace), ids(platform.workspace.parent), ids("/dev/null")) == (["default", "coder"], [], [])
+
+
 def test_an_unknown_agent_and_one_for_others_are_refused(platform, api):
     for verb, more in (("CreateSession", {}), ("Prompt", {"prompt": "hello"})):
         for agent in ("nobody", "no such thing"):

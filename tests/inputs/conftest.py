@@ -5,7 +5,7 @@ from tests.client.conftest import connect, kind
 from tests.support.deployment import Deployment
 from tests.support.model import WIRES
 
-__all__ = ["bare_ctl", "connect", "kind", "ctl"]
+__all__ = ["bare_ctl", "connect", "ctl", "kind"]
 
 
 @pytest.fixture(scope="package")

@@ -106,6 +106,11 @@ class Agents:
     def open_to(self, caller: Caller) -> list[Definition]:
         return [agent for agent in self._definitions.values() if agent.is_for(caller)]
 
+    def works_in(self, agent: Definition, folder: str) -> bool:
+        """Whether all of its sessions do. `folder` is only compared, and never looked up on the disk."""
+        shared = agent.workspace != NO_WORKSPACE and agent.workspace not in self.workspaces.volumes
+        return shared and self.workspaces.find(agent.workspace, None).root == folder
+
     def require(self, agent_id: str, caller: Caller) -> Definition:
         """Every request that makes an agent work begins here."""
         agent = self.definition(agent_id)

@@ -13,7 +13,11 @@ Terms = api.CreateSession | api.Prompt
 
 
 async def list_agents(command: Command, request: api.ListAgents) -> api.AgentList:
-    return api.AgentList.model_validate({"agents": command.service.agents.open_to(command.caller)})
+    agents = command.service.agents
+    found = agents.open_to(command.caller)
+    if request.workspace is not None:
+        found = [agent for agent in found if agents.works_in(agent, request.workspace)]
+    return api.AgentList.model_validate({"agents": found})
 
 
 async def new_session(command: Command, terms: Terms) -> Session:

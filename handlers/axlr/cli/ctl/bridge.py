@@ -3,6 +3,7 @@
 import click
 
 from axlr.cli.ctl.context import Ctl, pass_ctl
+from axlr.cli.ctl.decisions import may_approve
 
 
 @click.command()
@@ -20,7 +21,7 @@ def mcp(ctl: Ctl) -> None:
       {"mcpServers": {"axlr": {"command": "axlrctl", "args": ["mcp", "--profile", "assistant"]}}}
     """
     me = ctl.client.get_info()
-    if {"approver", "own_approver", "admin"} & set(me.roles):
+    if may_approve(me):
         ctl.note(
             f"Warning: {me.principal_id} can approve, so the host's model can approve its own calls. "
             "See `axlrctl mcp --help`.",

@@ -20,6 +20,10 @@ class NotAppliedError(click.ClickException):
     """The call is no longer as it was shown."""
 
 
+def may_approve(me: models.Info) -> bool:
+    return bool({"approver", "own_approver", "admin"} & set(me.roles))
+
+
 def decide(ctl: Ctl, call: models.Call, verdict: Verdict, reason: str | None = None) -> models.DecisionReceipt:
     """At the revision that was shown, so that a call which has changed since is refused."""
     fields: dict[str, Any] = {"reason": reason} | decision(call, verdict)

@@ -18,6 +18,7 @@ COMMANDS: Table = {
         "cancel": ("sessions:cancel", "Stop a running or paused turn."),
         "console": ("console:console", "Open the approval inbox and the sessions in a browser."),
         "mcp": ("bridge:mcp", "Offer the server to an MCP host over stdio."),
+        "acp": ("acp:acp", "Be an editor's agent, by the Agent Client Protocol over stdio."),
     },
     "Sessions": {
         "sessions": ("sessions:sessions", "List sessions, latest first."),

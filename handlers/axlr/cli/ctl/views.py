@@ -14,12 +14,18 @@ if TYPE_CHECKING:
     from axlr_contract.models import Call, Result, ToolProgressPayload, Usage
 
 GIST_CHARACTERS = 100
+INTERRUPTIONS = {
+    "cancelled": "The turn was cancelled.",
+    "uncertain": "A call may or may not have had its effect. Check before you repeat it: axlrctl calls --unreviewed",
+    "max_steps": "The turn used up its steps. Send another prompt to go on.",
+    "budget_exceeded": "The session's budget is spent. Raise it with `axlrctl set`.",
+}
 _IN_THE_DIFF = ("content", "old_text", "new_text", "edits")
 _CUT_DIFF = re.compile(r"\n\\ \d+ more characters are not shown\n\Z")
 _SHELL = re.compile(r"(.*/)?(ba|da|z)?sh")
 
 
-def call_in_full(call: "Call") -> str:
+def call_in_full(call: "Call", *, with_diff: bool = True) -> str:
     """Nothing is cut. Each row that comes from the call starts with a margin, so none can pass for our own."""
     origin = f"session {short(call.session_id)}" if call.session_id else "direct"
     about = one_line(f"{call.tool}  call {short(call.call_id)}, {origin}, owner {call.owner}, agent {call.agent}")
@@ -27,18 +33,22 @@ def call_in_full(call: "Call") -> str:
     if call.identity and call.identity.kind == "plugin":
         tool, server = escaped_json(call.identity.tool_name), escaped_json(call.identity.plugin_id)
         lines += layout.rows(f"tool {tool} of {server}", "  ")
-    lines += _request(call)
+    lines += _request(call, with_diff)
     for caution in _cautions(call):
         lines += layout.sentence(one_line(caution), fg="yellow", bold=True)
     return "\n".join(lines)
 
 
-def _request(call: "Call") -> Iterator[str]:
+def is_whole(diff: str) -> bool:
+    return not _CUT_DIFF.search(diff)
+
+
+def _request(call: "Call", with_diff: bool) -> Iterator[str]:
     given = call.arguments
     if change := call.preview or call.approved_diff:
-        whole = not _CUT_DIFF.search(change)
+        whole = is_whole(change)
         yield from layout.fields({name: value for name, value in given.items() if not (whole and name in _IN_THE_DIFF)})
-        yield from layout.diff(change)
+        yield from layout.diff(change) if with_diff else ()
         return
     match given:
         case {"program": str(shell), "args": ["-c", str(script)]} if _is_command(call) and _SHELL.fullmatch(shell):

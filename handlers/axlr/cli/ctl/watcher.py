@@ -15,7 +15,7 @@ import click
 
 from axlr.cli.ctl import layout, views
 from axlr.cli.ctl.context import Ctl, Exit
-from axlr.cli.ctl.decisions import NotAppliedError, ask, decide
+from axlr.cli.ctl.decisions import NotAppliedError, ask, decide, may_approve
 from axlr.cli.ctl.escaping import one_line
 from axlr.cli.ctl.lookup import at_revision, short
 from axlr.cli.ctl.streams import ANSWER, THOUGHT, Source, Streams
@@ -23,18 +23,11 @@ from axlr.client.errors import RefusedError
 from axlr.client.turns import LOOK_AGAIN, Approval, Terms, Turn, Verdict
 from axlr_contract.deferred import models
 
-_INTERRUPTIONS = {
-    "cancelled": "The turn was cancelled.",
-    "uncertain": "A call may or may not have had its effect. Check before you repeat it: axlrctl calls --unreviewed",
-    "max_steps": "The turn used up its steps. Send another prompt to go on.",
-    "budget_exceeded": "The session's budget is spent. Raise it with `axlrctl set`.",
-}
-
 
 class Watcher:
     def __init__(self, ctl: Ctl, *, yes: bool, wait: bool) -> None:
         self._ctl, self._yes = ctl, yes
-        approver = bool({"approver", "own_approver", "admin"} & set(ctl.client.get_info().roles))
+        approver = may_approve(ctl.client.get_info())
         if yes and not approver:
             raise click.ClickException("--yes needs the role approver; leave it out, or use --wait")
         self._decides = approver and not wait
@@ -101,14 +94,14 @@ class Watcher:
                 session, after=client.get_session(session, max_messages=0).last_sequence, follow=False
             ):
                 pass
-            self._notice(_INTERRUPTIONS["cancelled"], fg="yellow")
+            self._notice(views.INTERRUPTIONS["cancelled"], fg="yellow")
 
     def _conclude(self, turn: Turn) -> Exit:
         if turn.error:
             self._notice(f"The turn failed: {turn.error.message} ({turn.error.code})", fg="red")
             return Exit.FAILED
         if turn.reason:
-            self._notice(_INTERRUPTIONS.get(turn.reason, turn.reason), fg="yellow")
+            self._notice(views.INTERRUPTIONS.get(turn.reason, turn.reason), fg="yellow")
         if turn.pending:
             call, session = short(turn.pending[0].call_id), short(turn.session_id)
             self._notice(f"The turn waits for a decision: axlrctl approve {call}, or axlrctl resume {session}")
