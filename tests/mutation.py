@@ -1,7 +1,7 @@
 """Mutation testing of the code that keeps the guarantees: `python -m tests.mutation [AREA...]`.
 
 mutmut works in a copy, where the package is under `src`: it derives a module's name from its path. With `--keep DIR`
-the copy stays, for `mutmut browse` and `mutmut run NAME`.
+each area's copy stays, for `mutmut browse`, and the next run tries only the mutants that a change may have affected.
 """
 
 import argparse
@@ -11,79 +11,97 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 REQUIRED = 0.9
-LIFECYCLES = ("session", "session_log", "work", "direct", "call", "lifecycle", "usage", "caller")
-AREAS = {
-    "lifecycles": {f"core.{module}": ["*"] for module in LIFECYCLES},
-    "idempotency": {
-        "store.idempotency": ["*"],
-        "verbs.command": ["*once__*", "x__session_of__*"],
-        "verbs.dispatch": ["x__key__*"],
-    },
-    "gate": {"tools.rules": ["*"], "runner.calls": ["*"]},
-}
-"""Area -> module -> patterns of mutmut's names for its mutants."""
-TESTS = ["tests/core", "tests/tools/test_rules.py", "--ignore=tests/core/test_diagrams.py"]
 FAILED = 1
 """pytest's exit status. A mutant that only timed out or crashed is not counted as killed."""
+
+
+@dataclass(frozen=True)
+class Area:
+    modules: tuple[str, ...]
+    tests: tuple[str, ...]
+    """They must run the code in their own process: a server that they start has no mutant."""
+    only: tuple[str, ...] = ()
+    """Patterns of mutmut's names, where not all of each module counts."""
+
+
+def core(*names):
+    return tuple(f"core.{name}" for name in names)
+
+
+AREAS = {
+    "lifecycles": Area(
+        core("session", "session_log", "sealing", "work", "claim", "direct", "call", "lifecycle", "usage")
+        + core("approvals", "grants", "client_calls", "messages", "delegation", "overlap"),
+        ("tests/core", *(f"--ignore=tests/core/test_{name}.py" for name in ("diagrams", "admission"))),
+    ),
+    "idempotency": Area(
+        ("store.idempotency", "verbs.command", "verbs.dispatch"),
+        ("tests/core/test_idempotency.py",),
+        ("axlr.store.idempotency.*", "*.command.*once__*", "*.command.x__session_of__*", "*.dispatch.x__key__*"),
+    ),
+    "gate": Area(
+        ("tools.gate", "tools.rules", "runner.calls"),
+        (
+            "tests/core/test_gate.py",
+            "tests/core/test_admission.py",
+            "tests/tools/test_rules.py",
+            "tests/tools/test_shell_rules.py",
+            "-k",
+            "not starts_only_what_the_rules_were_shown",
+        ),
+    ),
+    "callers": Area(
+        ("auth.authenticator", "auth.tokens", "auth.keys", "auth.principals", *core("principal_ids", "caller")),
+        ("tests/auth/in_process",),
+    ),
+}
 
 
 def source_of(module):
     return f"src/axlr/{module.replace('.', '/')}.py"
 
 
-def prepare(folder):
+def prepare(folder, area):
     caches = shutil.ignore_patterns("__pycache__", "node_modules")
     for source, target in (("handlers/axlr", "src/axlr"), ("tests", "tests")):
         shutil.copytree(ROOT / source, folder / target, ignore=caches, dirs_exist_ok=True)
     settings = {
         "source_paths": ["src"],
-        "only_mutate": [source_of(module) for modules in AREAS.values() for module in modules],
-        "pytest_add_cli_args_test_selection": TESTS,
+        "only_mutate": [source_of(module) for module in area.modules],
+        "pytest_add_cli_args_test_selection": area.tests,
         "pytest_add_cli_args": ["-p", "anyio.pytest_plugin", "-p", "no:cacheprovider", "--tb=no"],
         "timeout_constant": 4,
+        "timeout_multiplier": 4,
         "use_git_change_detection": False,
     }
     section = "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
     (folder / "pyproject.toml").write_text(f"{(ROOT / 'pyproject.toml').read_text()}\n[tool.mutmut]\n{section}")
 
 
-def patterns(area):
-    return [f"axlr.{module}.{name}" for module, names in AREAS[area].items() for name in names]
-
-
 def outcomes(folder, area):
     """Each mutant's exit status."""
     found = {}
-    for module in AREAS[area]:
+    for module in area.modules:
         found |= json.loads((folder / "mutants" / f"{source_of(module)}.meta").read_text())["exit_code_by_key"]
-    return {name: status for name, status in found.items() if any(fnmatch(name, one) for one in patterns(area))}
+    return {name: status for name, status in found.items() if any(fnmatch(name, one) for one in area.only or ["*"])}
 
 
-def run(folder, areas):
-    prepare(folder)
+def mutate(folder, area):
+    """Prints the survivors. Returns how many mutants were killed, and how many there are."""
+    prepare(folder, area)
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TEST_DATABASE": "sqlite"}
-
-    def mutmut(*words):
-        subprocess.run([sys.executable, "-m", "mutmut", *words], cwd=folder, env=environment, check=True)
-
-    mutmut("run", "--max-children=1", *(pattern for area in areas for pattern in patterns(area)))
-    results = {area: outcomes(folder, area) for area in areas}
-    for statuses in results.values():
-        for name, status in statuses.items():
-            if status != FAILED:
-                mutmut("show", name)
-    shares = []
-    for area, statuses in results.items():
-        killed = Counter(statuses.values())[FAILED]
-        shares.append(killed / len(statuses))
-        print(f"{area}: {killed} of {len(statuses)} mutants killed ({shares[-1]:.1%})")
-    return min(shares) >= REQUIRED
+    command = [sys.executable, "-m", "mutmut", "run", "--max-children=1", *area.only]
+    subprocess.run(command, cwd=folder, env=environment, check=True)
+    statuses = outcomes(folder, area)
+    survivors = [name for name, status in statuses.items() if status != FAILED]
+    print("Not killed (`mutmut show NAME` in a kept copy gives the change):", *survivors, sep="\n")
+    return len(statuses) - len(survivors), len(statuses)
 
 
 def main():
@@ -94,7 +112,11 @@ def main():
     if unknown := set(options.areas) - set(AREAS):
         parser.error(f"there is no area {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory(prefix="axlr-mutation-") as temporary:
-        return 0 if run(options.keep or Path(temporary), options.areas or list(AREAS)) else 1
+        folder = options.keep or Path(temporary)
+        results = {name: mutate(folder / name, AREAS[name]) for name in options.areas or AREAS}
+    for name, (killed, mutants) in results.items():
+        print(f"{name}: {killed} of {mutants} mutants killed ({killed / mutants:.1%})")
+    return any(killed < REQUIRED * mutants for killed, mutants in results.values())
 
 
 if __name__ == "__main__":

@@ -12,69 +12,39 @@ import pytest
 from axlr.config import parse_config
 from axlr.core import outcome
 from axlr.core.call import Basis, Intent
+from axlr.core.calling import Output
 from axlr.core.outcome import Identity
+from axlr.core.record import Lineage
 from axlr.core.session import Session
 from axlr.core.transcript import Entry
 from axlr.providers.types import ModelCall
+from axlr.runner import family
 from axlr.runner.calls import execute
 from axlr.runner.run import CutShortError, Run
 from axlr.runner.telemetry import Telemetry
-from axlr.store import audit, records
+from axlr.store import audit, journal, records
 from axlr.store.transaction import Store
-from axlr.tools.previews import Preview
-from axlr.tools.types import Invocation, Tool, ToolUnavailableError
+from axlr.tools.previews import Preview, bound_to
+from axlr.tools.types import Invocation, ToolUnavailableError
+from tests.core.paying import ALLOW, ARGUMENTS, PAID, PAY, REJECT, admit, nested
 from tests.support.lifecycles import APPROVER, OWNER, STEP
-from tests.support.tools import Rig
 
 pytestmark = pytest.mark.sqlite
-
-PAID = outcome.completed({"paid": True})
-ARGUMENTS = {"to": "ann"}
-ALLOW, REJECT = {"allow": [{"field": "to", "literal": "ann"}]}, {"reject": [{"field": "to", "literal": "ann"}]}
-
-
-async def pay(invocation):
-    return PAID
-
-
-PAY = Tool("pay", Identity("local", "pay"), "Pays.", {"type": "object", "properties": {"to": {"type": "string"}}}, pay)
-
-
-async def admit(agents, asked):
-    [intent] = await agents.gate().admit_step([asked])
-    return intent
-
-
-def nested(levels):
-    return {"in": nested(levels - 1)} if levels > 1 else {}
-
-
-@pytest.fixture(scope="module")
-def rig(tmp_path_factory):
-    return Rig(tmp_path_factory.mktemp("gate"))
-
-
-@pytest.fixture
-def agents(rig):
-    def make(permission=None, **changes):
-        rig.configure([replace(PAY, **changes)], permissions={"pay": permission or {}})
-        return rig.agents
-
-    return make
 
 
 @pytest.fixture
 def approved(rig, store, agents):
     """`await approved(agents)` is a run whose call's turn has come. `by` is the verdict that it had at the gate."""
 
-    async def make(offered, by="ask"):
+    async def make(offered, by="ask", *, prepare=lambda session: None, **shown):
         own, config = Store(store.database), parse_config(rig.deployment.config)
         session = Session.create("owner", "a-model")
         session.prompt(OWNER, "go")
-        session.step(Entry.of("assistant", ""), [Intent("pay", PAY.identity, ARGUMENTS, by)], STEP)
+        session.step(Entry.of("assistant", ""), [Intent("pay", PAY.identity, ARGUMENTS, by, **shown)], STEP)
         if by == "ask":
             session.decide(session.calls[0], APPROVER, "approve", None)
         session.take("worker")
+        prepare(session)
         await own.transact(lambda transaction: transaction.add(session))
         return Run(SimpleNamespace(config=config, store=own, agents=offered, telemetry=Telemetry(config, own)), session)
 
@@ -149,7 +119,7 @@ async def test_the_fence_is_stored_before_the_tool_starts_and_its_notes_with_the
     run = await approved(agents(ALLOW if by == "allow" else None, run=watch), by)
     call = await executed(run)
     given = Invocation(None, ARGUMENTS, "owner", run.lease.ref.id, by == "allow", None, ANY, emit=ANY, turn_is_over=ANY)
-    assert seen == [(True, given)]
+    assert seen == [(True, replace(given, call_id=call.call_id))]
     assert (call.status, call.result) == ("completed", PAID.result)
     assert await trail(store, call) == [("start", None), ("url", "admitted"), ("result", "completed")]
 
@@ -243,3 +213,110 @@ async def test_a_result_that_arrives_with_a_cancel_is_kept(agents, approved):
 
     run = await approved(agents(run=last))
     assert (await executed(run)).status == "completed"
+
+
+SHOWN = Basis("ann", text_sha256="old", destination=bound_to(None, "bank").basis.destination)
+
+
+def granted(session):
+    session.calls[0].grant_id = "a grant"
+
+
+@pytest.mark.parametrize(
+    ("now", "destination", "grant", "warning"),
+    [
+        (Basis("ann", text_sha256="old"), "bank", False, None),
+        (Basis("ann", text_sha256="new"), "bank", False, "The file has changed"),
+        (Basis("ann", text_sha256="new"), "bank", True, None),
+        (Basis("bob", text_sha256="old"), "bank", True, "Its path leads to another place"),
+        (Basis("ann", text_sha256="old"), "another bank", True, "Its tool or workspace leads elsewhere"),
+    ],
+)
+async def test_an_approval_holds_only_for_what_was_shown(agents, approved, now, destination, grant, warning):
+    given, fresh = [], bound_to(Preview(now), destination).basis
+
+    async def preview(scope, arguments, step):
+        return Preview(now, f"+{arguments['to']}")
+
+    async def watch(invocation):
+        given.append((invocation.basis, invocation.scope.workspace))
+        return PAID
+
+    offered = agents(run=watch, preview=preview, destination=destination)
+    call = await executed(await approved(offered, basis=SHOWN, diff="+old", **({"prepare": granted} if grant else {})))
+    if warning:
+        assert (given, call.pending, call.fenced, call.basis, call.diff) == ([], True, False, fresh, "+ann")
+        assert call.warning.startswith(warning)
+    else:
+        assert (given, call.status) == ([(fresh, offered.gate().scope.workspace)], "completed")
+
+
+async def test_a_tool_that_its_session_has_lost_does_not_run(agents, approved):
+    run = await approved(agents(), prepare=lambda session: setattr(session.record, "tools", []))
+    assert (await executed(run)).result.error.code == "tool_unavailable"
+
+
+@pytest.mark.parametrize(("by", "suspended"), [("allow", ["pay"]), ("allow", ["other"]), ("ask", ["pay"])])
+async def test_an_uncertain_call_in_the_family_suspends_its_rules_at_the_last_moment(agents, approved, by, suspended):
+    def prepare(session):
+        session.record.has_children, session.record.allow_rules_suspended = True, suspended
+
+    call = await executed(await approved(agents(ALLOW), by, prepare=prepare, basis=SHOWN, diff="+old"))
+    if (by, suspended) == ("allow", ["pay"]):
+        assert (call.pending, call.warning, call.basis, call.diff) == (True, family.SUSPENDED, SHOWN, "+old")
+    else:
+        assert call.status == "completed"
+
+
+async def test_a_child_whose_parent_is_gone_runs_nothing(agents, approved):
+    def prepare(session):
+        session.record.parent_id, session.record.lineage = "gone", Lineage("call", ("gone",), ("default",))
+
+    call = await executed(await approved(agents(), prepare=prepare))
+    assert (call.result, call.fenced) == (family.UNWANTED.result, False)
+
+
+async def last_events(run):
+    events = await journal.read(run.components.store.database, run.work.id, 0, run.work.record.last_sequence)
+    return [(event.type, json.loads(event.data)["payload"]) for event in events[-3:]]
+
+
+@pytest.mark.parametrize(
+    ("ending", "late"), [(outcome.timed_out("killed"), True), (outcome.timed_out("killed"), False), (PAID, True)]
+)
+async def test_a_call_that_is_killed_at_the_turns_deadline_ends_the_turn(agents, approved, ending, late):
+    async def slow(invocation):
+        invocation.emit(Output("begun"))
+        run.work.clock(10**6 if late else 0)
+        run.start_clock()
+        assert invocation.turn_is_over() is late
+        return ending
+
+    run = await approved(agents(run=slow))
+    call = await executed(run)
+    events = await last_events(run)
+    assert call.result == ending.result
+    assert ("tool.output", {"call_id": call.call_id, "stream": "stdout", "text": "begun"}) in events
+    failure = "operation.failed", {"status": "interrupted", "code": "timeout", "message": run.timeout_message}
+    assert (events[-1] == failure) is (late and ending is not PAID)
+
+
+async def test_what_a_tool_noted_before_a_cancel_is_kept(agents, approved, store):
+    async def cut_off(invocation):
+        invocation.audit("url", "admitted")
+        run.cancel()
+        await asyncio.Event().wait()
+
+    run = await approved(agents(run=cut_off))
+    with pytest.raises(CutShortError):
+        await executed(run)
+    assert await trail(store, await stored_call(run)) == [("start", None), ("url", "admitted")]
+
+
+@pytest.mark.parametrize("breaks", [False, True])
+async def test_a_call_that_its_arguments_make_a_read_is_not_fenced_and_never_uncertain(agents, approved, breaks):
+    async def read(invocation):
+        return 1 / 0 if breaks else PAID
+
+    call = await executed(await approved(agents(run=read, reads_if=lambda arguments: arguments == ARGUMENTS)))
+    assert (call.fenced, call.status) == (False, "failed" if breaks else "completed")

@@ -138,7 +138,7 @@ async def test_a_key_that_cannot_check_signatures_is_skipped_and_each_other_has_
     edwards = jwt.get_algorithm_by_name("EdDSA").to_jwk(ed25519.Ed25519PrivateKey.generate(), as_dict=True)
     own.keys = {"wide": ec.generate_private_key(ec.SECP384R1())}
     usable = [sound, sound | {"kid": "twin", "use": "sig"}, sound | {"alg": "ES256"}, edwards, *own.key_set()["keys"]]
-    unusable = [sound | {"use": "enc"}, sound | {"alg": "HS256"}, sound | {"x": "AA"}, sound | {"x": 7}]
+    unusable = [sound | {"kid": "other", "use": "enc"}, sound | {"alg": "HS256"}, sound | {"x": "AA"}, sound | {"x": 7}]
     unusable += [{"kty": "oct", "k": "c2VjcmV0"}, {"kty": []}, {"kty": "EC", "crv": "P-256"}, {}, "text"]
     found = await key_file({"keys": unusable + usable})
     assert [(key.key_id, *key.algorithms) for key in found.values()] == [
