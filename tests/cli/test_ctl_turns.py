@@ -85,9 +85,19 @@ def test_a_running_commands_output_is_shown_escaped_behind_a_margin(ctl, server,
     assert ran.out == "done\n"
 
 
-@pytest.mark.parametrize("text", ["⚠\ufe0f 10\u202fkm", "👩\u200d💻 ❤\ufe0f\u200d🔥", "می\u200cشوم"])
+KEYCAP_AND_FLAG = "1\ufe0f\u20e3 🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f"
+
+
+@pytest.mark.parametrize("text", ["⚠\ufe0f 10\u202fkm", "👩\u200d💻 ❤\ufe0f\u200d🔥", "می\u200cشوم", KEYCAP_AND_FLAG])
 def test_ordinary_typography_in_an_answer_is_left_alone(ctl, model, text):
     assert ctl("run", "-m", model.script(text).name, "go").out == f"{text}\n"
+
+
+@pytest.mark.parametrize("form", [lambda s: {"command": s}, lambda s: {"program": "/bin/sh", "args": ["-c", s]}])
+def test_the_progress_line_shows_a_script_as_it_reads(ctl, model, form):
+    call = Call("local_exec", form('# "tidy"\n\trm -rf data\x1b'))
+    ran = ctl("run", "-m", model.script(call).name, "go", stdin="n\n")
+    assert ran.err.partition("\n")[0].endswith('sh -c # "tidy" ↵ ⇥   rm -rf data\u2039U+001B\u203a')
 
 
 def test_a_chat_keeps_its_session_until_told_otherwise(ctl, model, server):

@@ -55,13 +55,13 @@ class Editor:
         while True:
             typed, self._typed = self._typed, ""
             try:
-                line = self._session.prompt(default=typed)
+                line = self._session.prompt(default=typed).strip()
             except EOFError:
                 return None
             except KeyboardInterrupt:
                 continue
             self._echo(line)
-            return line.strip()
+            return line
 
     @contextmanager
     def during_turn(self, send: Callable[[str], object]) -> Iterator[None]:

@@ -13,9 +13,12 @@ _BLANK = re.compile(
 )
 _LIKE_A_MARK = re.compile(r"⇥|\u2039(?=U\+)")
 _NOT_PLAIN = re.compile(r"[^ -~]")
-# Wide and no-break spaces; and after a character outside ASCII, what shapes an emoji or a word.
+# Wide and no-break spaces; after a character outside ASCII, what shapes an emoji or a word; keycaps; and the tags of
+# the three regional flags, gbeng, gbsct and gbwls. No other tags pass, since they can spell hidden text.
 _TYPOGRAPHY = re.compile(
-    r"([\xa0\u2002-\u2009\u202f\u3000]|(?<=[^\x00-\x7f\u200c\u200d\ufe0f])(?:\ufe0f\u200d|[\u200c\u200d\ufe0f]))"
+    r"([\xa0\u2002-\u2009\u202f\u3000]|(?<=[^\x00-\x7f\u200c\u200d\ufe0f])(?:\ufe0f\u200d|[\u200c\u200d\ufe0f])"
+    r"|(?<=[0-9#*])\ufe0f|(?<=\U0001f3f4)\U000e0067\U000e0062"
+    r"(?:\U000e0065\U000e006e\U000e0067|\U000e0073\U000e0063\U000e0074|\U000e0077\U000e006c\U000e0073)\U000e007f)"
 )
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from axlr.cli.ctl import layout
-from axlr.cli.ctl.escaping import escaped_json, one_line
+from axlr.cli.ctl.escaping import escaped_json, exact, one_line
 from axlr.cli.ctl.lookup import short
 
 if TYPE_CHECKING:
@@ -50,13 +50,19 @@ def _request(call: "Call", with_diff: bool) -> Iterator[str]:
         yield from layout.fields({name: value for name, value in given.items() if not (whole and name in _IN_THE_DIFF)})
         yield from layout.diff(change) if with_diff else ()
         return
-    match given:
-        case {"program": str(shell), "args": ["-c", str(script)]} if _is_command(call) and _SHELL.fullmatch(shell):
-            yield from layout.fields({name: value for name, value in given.items() if name != "args"})
-            yield '  args: "-c" and this script'
-            yield from layout.numbered(script)
-        case _:
-            yield from layout.fields(given)
+    if _is_command(call) and (script := _script(given)) is not None:
+        yield from layout.fields({name: value for name, value in given.items() if name != "args"})
+        yield '  args: "-c" and this script'
+        yield from layout.numbered(script)
+    else:
+        yield from layout.fields(given)
+
+
+def _script(arguments: Mapping[str, Any]) -> str | None:
+    match arguments:
+        case {"program": str(shell), "args": ["-c", str(script)]} if _SHELL.fullmatch(shell):
+            return script
+    return None
 
 
 def _cautions(call: "Call") -> Iterator[str]:
@@ -92,7 +98,13 @@ def outcome(status: str, result: "Result | None") -> str:
 
 def gist(arguments: Mapping[str, Any], *, whole: bool = False) -> str:
     """A reminder of what a call is, on one line. Never the ground for a decision."""
-    text = " ".join(f"{one_line(name)}={escaped_json(value)}" for name, value in arguments.items())
+    script = _script(arguments)
+    named = {name: value for name, value in arguments.items() if script is None or name not in ("program", "args")}
+    words = [f"{one_line(name)}={escaped_json(value)}" for name, value in named.items()]
+    if script is not None:  # last, since nothing marks its end
+        lines = script.split("\n")
+        words.append(f"{one_line(arguments['program'])} -c {' ↵ '.join(map(exact, lines))}")
+    text = " ".join(words)
     return text if whole or len(text) <= GIST_CHARACTERS else f"{text[: GIST_CHARACTERS - 1]}…"
 
 
