@@ -96,6 +96,13 @@ def test_a_request_that_reports_no_usage_uses_up_spend_and_shows_none(deploy, mo
         assert "an estimate of 2" in caught.value.message
 
 
+def test_a_request_that_reports_no_usage_uses_up_a_sessions_budget(deploy, model):
+    chat = Chat(deploy().api(), model, Reply("word " * 16_000, usage=None), "more", budget={"max_total_tokens": 15_000})
+    assert chat.prompt()[-1]["type"] == "turn.completed"
+    assert chat.prompt()[-1]["payload"]["reason"] == "budget_exceeded"
+    assert len(chat.script.requests) == 1
+
+
 def test_rate_spend_and_retention_change_with_a_reload(deploy, model):
     server = deploy()
     api = server.api("client")

@@ -82,8 +82,8 @@ class SessionLog(Work):
     def spend(self, usage: Usage) -> None:
         self.change.used = True
         self.change.charges.append((self.record.model, usage))
-        self.record.usage += usage.reported
-        self.record.turn.usage += usage.reported
+        self.record.usage += usage
+        self.record.turn.usage += usage
 
     def rebase(self, marker: Entry) -> None:
         """The model's context starts again from `marker`, followed by the entries that it keeps."""

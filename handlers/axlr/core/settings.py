@@ -77,5 +77,5 @@ def begin_titling(session: Session) -> None:
 def finish_titling(session: Session, title: str | None, model: str, usage: Usage) -> None:
     """A title that the user has set meanwhile stays. The revision does not move."""
     session.record.title = session.record.title or title
-    session.record.usage += usage.reported
+    session.record.usage += usage
     session.change.charges.append((model, usage))

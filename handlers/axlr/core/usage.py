@@ -1,7 +1,9 @@
 """Token counts and cost, for a request, a turn or a session."""
 
+from typing import Any
+
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -16,11 +18,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     cost_usd: float | None = None
     estimated_tokens: int = 0
     estimated_cost_usd: float = 0
-    """Both are ours, for the unmetered requests. They count against `limits.spend`, and are never shown as usage."""
-
-    @property
-    def reported(self) -> "Usage":
-        return replace(self, estimated_tokens=0, estimated_cost_usd=0) if self.estimated_tokens else self
+    """Both are ours, for the unmetered requests. They count against budgets, and the contract has no field for them."""
 
     def __add__(self, other: "Usage") -> "Usage":
         priced = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
@@ -37,7 +35,8 @@ class Usage(Struct, frozen=True, omit_defaults=True):
         )
 
     def __sub__(self, earlier: "Usage") -> "Usage":
-        return self + Usage(*(value and -value for value in astuple(earlier)))
+        negated: list[Any] = [None if value is None else -value for value in astuple(earlier)]
+        return self + Usage(*negated)
 
 
 UNMETERED = Usage(requests=1, unmetered_requests=1)

@@ -41,6 +41,8 @@ MAX_COUNT = 2**40
 
 _Rows = Select[*tuple[Any, ...]]
 
+_OWN_COUNTS = [name for name in USAGE_COUNTS if name != "unpriced_requests"]
+"""Those that a Usage has."""
 _AMOUNTS = (*USAGE_COUNTS, "cost_usd", "estimated_tokens", "estimated_cost_usd")
 _LIMIT = bindparam("limit", type_=BigInteger)
 
@@ -57,7 +59,7 @@ def today() -> int:
 
 
 def charge(principal: str, agent: str, model: str, usage: Usage) -> Write:
-    counts = {name: min(getattr(usage, name), MAX_COUNT) for name in USAGE_COUNTS[:-1]}
+    counts = {name: min(getattr(usage, name), MAX_COUNT) for name in _OWN_COUNTS}
     unpriced = usage.requests if usage.cost_usd is None else 0
     row = {"day": today(), "principal": principal, "agent": agent, "model": model}
     estimate = {"estimated_tokens": usage.estimated_tokens, "estimated_cost_usd": usage.estimated_cost_usd}
@@ -191,8 +193,7 @@ async def totals(
         statement = _by_principal(len(runs))
     else:
         statement = _totals(group_by, "all" if principal is None else "own")
-    found = map(_total, await database.fetch(statement, **values))
-    return [total._replace(usage=total.usage.reported) for total in found]
+    return [_total(row) for row in await database.fetch(statement, **values)]
 
 
 async def spent(database: Database, principal: str, days: range, *, with_end_users: bool) -> Usage:
@@ -205,7 +206,7 @@ async def spent(database: Database, principal: str, days: range, *, with_end_use
 def _total(row: Row) -> Total:
     key, *counts, unpriced, cost, estimated_tokens, estimated_cost = row
     usage = Usage(
-        **dict(zip(USAGE_COUNTS, counts, strict=False)),
+        **dict(zip(_OWN_COUNTS, counts, strict=True)),
         cost_usd=None if cost is None else round(cost, 9),
         estimated_tokens=estimated_tokens or 0,
         estimated_cost_usd=estimated_cost or 0,
