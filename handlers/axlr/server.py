@@ -15,7 +15,6 @@ from axlr.config.state_dir import claim_state_dir
 from axlr.context.composer import Composer
 from axlr.core.tasks import Tasks
 from axlr.jobs import erasure, retention, upkeep
-from axlr.jobs.periodic import repeat
 from axlr.jobs.queue import Queue, queue_for
 from axlr.jobs.receivers import Receivers
 from axlr.jobs.reloader import Reloader, Source
@@ -29,6 +28,7 @@ from axlr.runner.runner import Runner
 from axlr.runner.telemetry import Telemetry
 from axlr.store import audit, ledger, origin, removal
 from axlr.store.connect import database_for
+from axlr.store.retries import repeat_on_store
 from axlr.store.transaction import CommitStep, Store, seal, write_rows
 from axlr.tools.recall import readable_files, recall_tools
 from axlr.tools.types import Tool
@@ -149,9 +149,11 @@ class Server:
             background = Tasks()
             stack.push_async_callback(background.cancel)
             await family.catch_up(components.store)
-            background.spawn(repeat("families", assembly.relay.deliver, family.CHECK_SECONDS, assembly.relay.wanted))
+            background.spawn(
+                repeat_on_store("families", assembly.relay.deliver, family.CHECK_SECONDS, assembly.relay.wanted)
+            )
             if components.folders.here:  # whatever its profile, since no other node may have these roots
-                background.spawn(repeat("folders", components.folders.sweep, removal.SWEEP_SECONDS))
+                background.spawn(repeat_on_store("folders", components.folders.sweep, removal.SWEEP_SECONDS))
             if queue.serves("maintenance"):
                 for job in assembly.maintenance:
                     background.spawn(job())
@@ -277,14 +279,15 @@ def _host_tools(config: Config, functions: list[Callable[..., object]]) -> list[
 
 
 def _maintenance(components: Components, eraser: erasure.Eraser, receivers: Receivers) -> list[Job]:
-    jobs: list[Job] = [partial(repeat, "audit chain", partial(audit.extend_chain, components.store.database))]
-    jobs.append(partial(repeat, "sweep", removal.Sweeper(components.store).sweep, removal.SWEEP_SECONDS))
-    jobs.append(partial(repeat, "usage", partial(ledger.roll_up, components.store.database), ledger.ROLL_UP_SECONDS))
-    jobs.append(partial(repeat, "erasure", eraser.advance, erasure.CHECK_SECONDS, eraser.asked))
-    jobs.append(partial(repeat, "retention", retention.Retention(components).expire, retention.CHECK_SECONDS))
-    bundle = partial(upkeep.bundle_deltas, components.store.database)
-    jobs.append(partial(repeat, "bundles", bundle, upkeep.BUNDLE_SECONDS))
-    expire_claims = partial(upkeep.expire_claims, components.store)
-    jobs.append(partial(repeat, "claim expiry", expire_claims, upkeep.CLAIM_CHECK_SECONDS))
-    jobs.append(partial(repeat, "approval expiry", partial(upkeep.expire_approvals, components)))
-    return [*jobs, receivers.deliver]
+    store, database = components.store, components.store.database
+    return [
+        partial(repeat_on_store, "audit chain", partial(audit.extend_chain, database)),
+        partial(repeat_on_store, "sweep", removal.Sweeper(store).sweep, removal.SWEEP_SECONDS),
+        partial(repeat_on_store, "usage", partial(ledger.roll_up, database), ledger.ROLL_UP_SECONDS),
+        partial(repeat_on_store, "erasure", eraser.advance, erasure.CHECK_SECONDS, eraser.asked),
+        partial(repeat_on_store, "retention", retention.Retention(components).expire, retention.CHECK_SECONDS),
+        partial(repeat_on_store, "bundles", partial(upkeep.bundle_deltas, database), upkeep.BUNDLE_SECONDS),
+        partial(repeat_on_store, "claim expiry", partial(upkeep.expire_claims, store), upkeep.CLAIM_CHECK_SECONDS),
+        partial(repeat_on_store, "approval expiry", partial(upkeep.expire_approvals, components)),
+        receivers.deliver,
+    ]

@@ -19,6 +19,7 @@ from axlr.config import Config, ConfigError
 from axlr.config.files import read_text
 from axlr.config.issuers import discovery_url, endpoint_in
 from axlr.config.proxies import proxy_for
+from axlr.core.periodic import repeating
 from axlr_contract.config import IssuerConfig
 
 logger = logging.getLogger(__name__)
@@ -58,8 +59,8 @@ class KeySet:
         self._issuer, self._config, self._on_withdrawal = issuer, config, on_withdrawal
         self.keys: SigningKeys = {}
         self.loaded = False
-        self._fetching: asyncio.Task[bool] | None = None
-        self._may_ask_at = 0.0
+        self._fetching: asyncio.Task[None] | None = None
+        self._may_ask_at = self._refresh_at = 0.0
 
     def watching(self) -> AbstractAsyncContextManager[None]:
         """A file must be sound at once. An issuer may be down, and is not waited for."""
@@ -78,24 +79,24 @@ class KeySet:
 
     @asynccontextmanager
     async def _polling(self) -> AsyncIterator[None]:
-        async def poll() -> None:
-            while True:
-                await asyncio.sleep(REFRESH_SECONDS if await self._start_fetch() else RETRY_SECONDS)
+        async def refresh() -> None:
+            if time.monotonic() >= self._refresh_at:
+                await self._start_fetch()
 
-        poller = asyncio.create_task(poll())
+        self._start_fetch()
         try:
-            yield
+            async with repeating(f"keys of the issuer {self._issuer.id}", refresh, RETRY_SECONDS):
+                yield
         finally:
-            tasks = [task for task in (poller, self._fetching) if task]
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            if fetching := self._fetching:
+                fetching.cancel()
+                await asyncio.wait([fetching])
 
-    def _start_fetch(self) -> asyncio.Task[bool]:
+    def _start_fetch(self) -> asyncio.Task[None]:
         self._fetching = self._fetching or asyncio.create_task(self._fetch())
         return self._fetching
 
-    async def _fetch(self) -> bool:
+    async def _fetch(self) -> None:
         issuer = self._issuer.issuer
         try:
             async with asyncio.timeout(FETCH_SECONDS), aiohttp.ClientSession() as http:
@@ -104,10 +105,10 @@ class KeySet:
         except (aiohttp.ClientError, OSError, ValueError, RecursionError) as error:
             cause = self._config.redact(str(error)) or f"no answer within {FETCH_SECONDS} s"
             logger.warning("cannot fetch an issuer's keys", extra={"issuer": self._issuer.id, "cause": cause})
-            return False
+        else:
+            self._refresh_at = time.monotonic() + REFRESH_SECONDS
         finally:
             self._fetching = None
-        return True
 
     async def _get(self, http: aiohttp.ClientSession, url: str) -> Any:
         async with http.get(url, proxy=proxy_for(url, self._config.proxy), allow_redirects=False) as response:

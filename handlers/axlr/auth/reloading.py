@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from axlr.config import ConfigError
+from axlr.core.periodic import repeating
 
 logger = logging.getLogger(__name__)
 
@@ -24,29 +25,26 @@ async def reloading(
     """Applies what `load` gives, at once and after each change of `files`. Only the first failure is raised."""
     # In the loop's shared pool, a revocation would wait behind whatever else was queued there.
     thread = ThreadPoolExecutor(1, "reload")
+    loaded = versions_of(files)
 
-    async def watch(loaded: object) -> None:
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            if (current := versions_of(files)) == loaded:
-                continue
-            loaded = current
-            try:
-                apply(await asyncio.wrap_future(thread.submit(load)))
-            except (ConfigError, OSError) as error:
-                logger.error("reload failed, keeping the old %s", what, extra={"files": files, "cause": str(error)})
-            else:
-                logger.info("reloaded the %s", what)
+    async def look() -> None:
+        nonlocal loaded
+        if (current := versions_of(files)) == loaded:
+            return
+        loaded = current
+        try:
+            apply(await asyncio.wrap_future(thread.submit(load)))
+        except (ConfigError, OSError) as error:
+            logger.error("reload failed, keeping the old %s", what, extra={"files": files, "cause": str(error)})
+        else:
+            logger.info("reloaded the %s", what)
 
-    first = versions_of(files)
     apply(load())
-    task = asyncio.create_task(watch(first))
     try:
-        yield
+        async with repeating(f"reloading the {what}", look, POLL_SECONDS):
+            yield
     finally:
-        task.cancel()
         thread.shutdown(wait=False)
-        await asyncio.wait([task])
 
 
 class FileVersion(NamedTuple):

@@ -16,6 +16,7 @@ from axlr.agents.directory import Agents
 from axlr.auth.reloading import POLL_SECONDS, versions_of
 from axlr.config import Config, ConfigError
 from axlr.config.changes import changed_keys, restart_faults
+from axlr.core.periodic import repeat
 from axlr.core.tasks import Tasks
 from axlr.core.values import Json
 from axlr.jobs.receivers import Receivers
@@ -93,15 +94,19 @@ class Reloader:
 
     async def watch(self) -> None:
         """For ever: reloads when a file changes that the configuration was read from."""
-        clock, retry_at = asyncio.get_running_loop().time, float("inf")
+        clock = asyncio.get_running_loop().time
         seen = versions_of(self._components.config.sources)
-        due = any(version and version.changed_ns >= self._components.config.read_at * 1e9 for version in seen)
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
+        stale = any(version and version.changed_ns >= self._components.config.read_at * 1e9 for version in seen)
+        retry_at = clock() if stale else float("inf")
+
+        async def look() -> None:
+            nonlocal seen, retry_at
             current = versions_of(self._components.config.sources)
-            if due or current != seen or clock() >= retry_at:
-                seen, due = current, False
+            if current != seen or clock() >= retry_at:
+                seen = current
                 retry_at = clock() + RETRY_SECONDS if (await self.reload()).faults else float("inf")
+
+        await repeat("watching the configuration", look, POLL_SECONDS)
 
     async def close(self) -> None:
         await self._tasks.cancel()

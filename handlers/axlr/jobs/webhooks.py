@@ -15,11 +15,10 @@ from axlr.config.proxies import proxy_for
 from axlr.core.delegation import relayed
 from axlr.core.values import Json, timestamp
 from axlr.core.work import Work
-from axlr.jobs.periodic import repeat
 from axlr.store import deliveries
 from axlr.store.database import ConflictError
 from axlr.store.deliveries import Delivery
-from axlr.store.retries import outlast_failures
+from axlr.store.retries import outlast_failures, repeat_on_store
 from axlr.store.transaction import Store, Transaction
 from axlr.version import __version__
 from axlr_contract.config import WebhookConfig
@@ -94,7 +93,7 @@ class Receiver:
                 await asyncio.gather(*(self._attempt(http, delivery) for delivery in due))
                 return len(due) == AT_ONCE
 
-            await repeat(self._name, deliver_due)
+            await repeat_on_store(self._name, deliver_due)
 
     def enqueue(self, transaction: Transaction, work: Work) -> None:
         transaction.writes += [deliveries.add(self._key, body) for body in notices(work, self._kinds, self._console)]

@@ -1,14 +1,13 @@
 """Background work that gives way to turns."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
+from axlr.core.periodic import repeating
 from axlr.store.database import ConflictError, StorageError
-
-log = logging.getLogger(__name__)
+from axlr.store.retries import repeat_on_store
 
 POLL_SECONDS = 0.25
 BUSY_SHARE = 0.25
@@ -18,21 +17,14 @@ REST_FACTOR = 30
 LONGEST_REST_SECONDS = 20
 
 
-@contextmanager
-def renewing(lease: float, renew: Callable[[], Awaitable[object]]) -> Iterator[None]:
+def renewing(lease: float, renew: Callable[[], Awaitable[object]]) -> AbstractAsyncContextManager[None]:
     """Keeps a claim that lasts `lease` seconds alive during the block. With one server there is none, and it is 0."""
 
     async def keep() -> None:
-        while lease:
-            await asyncio.sleep(lease / 3)
-            with suppress(StorageError, ConflictError):
-                await renew()
+        with suppress(StorageError, ConflictError):
+            await renew()
 
-    task = asyncio.create_task(keep())
-    try:
-        yield
-    finally:
-        task.cancel()
+    return repeating("renewing a claim", keep, lease / 3) if lease else nullcontext()
 
 
 def background_cpu() -> float:
@@ -54,22 +46,15 @@ class Pace:
 
     async def repeat(self, step: Callable[[], Awaitable[bool]]) -> None:
         """Run `step` for ever: without a pause while it says that there is more and the server is not under load."""
-        fault = None
-        while True:
-            more, started = False, self.clock()
-            self._wake.clear()
-            try:
-                more, fault = await step(), None
-            except Exception as error:
-                if repr(error) != fault:
-                    expected = isinstance(error, StorageError)
-                    log.error("indexing failed, and is tried again", extra={"cause": str(error)}, exc_info=not expected)
-                fault = repr(error)
+
+        async def paced() -> bool:
+            started = self.clock()
+            more = await step()
             await self.give_way(started)
-            if not more:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(POLL_SECONDS * (4 if fault else 1)):
-                        await self._wake.wait()
+            return more
+
+        self.wake()
+        await repeat_on_store("indexing", paced, POLL_SECONDS, self._wake)
 
     async def give_way(self, started: float) -> None:
         """Rest after work that began at `started` by the clock, for as long as the load lasts."""

@@ -53,7 +53,9 @@ class Vectors:
 
     async def _embed(self, batch: embeddings.EmbeddingBatch) -> bool:
         try:
-            with renewing(self._lease, lambda: self._index.write(embeddings.renew, self.model, batch, self._lease)):
+            async with renewing(
+                self._lease, lambda: self._index.write(embeddings.renew, self.model, batch, self._lease)
+            ):
                 vectors = await self._embedder.documents(batch.texts)
         except EmbeddingError as error:
             log.warning("chunks were not embedded", extra={"model": self.model, "cause": str(error)})

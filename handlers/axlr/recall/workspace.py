@@ -97,7 +97,7 @@ class WorkspaceIndex:
             return False
         run, resumed = claimed
         try:
-            with renewing(self._lease, lambda: self._write(run, lambda sql: None)):
+            async with renewing(self._lease, lambda: self._write(run, lambda sql: None)):
                 await self._perform(run, resumed)
         except ConflictError:
             return False

@@ -12,6 +12,7 @@ from uvicorn.server import ServerState
 
 from axlr.auth.tls import Peer
 from axlr.core.errors import ApiError
+from axlr.core.periodic import repeat
 from axlr.core.values import new_id
 from axlr.transports.envelope import error_envelope
 from axlr.transports.sockets import BufferedTransport
@@ -154,12 +155,15 @@ class HttpServer:
 
     async def enforce_deadlines(self) -> None:
         """One sweep a second costs less than timers on every request."""
-        while True:
+
+        async def sweep() -> None:
             self._state.default_headers = [(b"date", formatdate(usegmt=True).encode())]
             now = time.monotonic()
             for connection in list(self._connections):
                 connection.check_deadline(now)
-            await asyncio.sleep(1)
+
+        await sweep()
+        await repeat("deadlines", sweep, 1)
 
     def stop_intake(self) -> None:
         for connection in list(self._connections):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from axlr.auth.authenticator import Authenticator
 from axlr.auth.principals import Principals
 from axlr.auth.tls import BEARER, TlsContexts
+from axlr.core.tasks import Tasks
 from axlr.transports.api import Api
 from axlr.transports.console_pages import ConsolePages
 from axlr.transports.exchange import HttpExchange, application
@@ -41,7 +42,7 @@ class Listeners:
             if config.token_listen:
                 self._wanted["token"] = config.token_listen
         self._acceptors: dict[str, Acceptor] = {}
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks = Tasks()
         self._api: Api | None = None
         self._probes: HttpServer | None = None
         self._servers: list[HttpServer | GrpcServer] = []
@@ -73,7 +74,7 @@ class Listeners:
 
     async def serve(self) -> None:
         self._probes = HttpServer(application(partial(answer_probe, self._service)))
-        self._tasks.append(asyncio.create_task(self._probes.enforce_deadlines()))
+        self._tasks.spawn(self._probes.enforce_deadlines())
         if "api" in self._acceptors:
             await self._watching.enter_async_context(self._tls.watching())
             self._api = Api(self._invoker)
@@ -104,19 +105,16 @@ class Listeners:
     async def close(self) -> None:
         while self._acceptors:
             self._acceptors.popitem()[1].close()
-        tasks, self._tasks = self._tasks, []
-        for task in tasks:
-            task.cancel()
         parts = [*self._servers, self._probes, self._api]
         self._servers, self._probes, self._api = [], None, None
         await asyncio.gather(*(part.close() for part in parts if part))
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._tasks.cancel()
         await self._watching.aclose()
 
     def _http_server(self, handle: Callable[[HttpExchange], Awaitable[None]]) -> HttpServer:
         http = HttpServer(application(handle))
         self._servers.append(http)
-        self._tasks.append(asyncio.create_task(http.enforce_deadlines()))
+        self._tasks.spawn(http.enforce_deadlines())
         return http
 
     async def _serve_tokens(self, api: Api, grpc: "GrpcServer") -> None:

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from sqlalchemy import ClauseElement
 
 from axlr.core.tasks import Tasks
-from axlr.jobs.periodic import repeat
 from axlr.store.database import Row
 from axlr.store.pipeline import OnNotice
 from axlr.store.postgres import Postgres
+from axlr.store.retries import repeat_on_store
 
 
 class ControlConnection:
@@ -28,7 +28,7 @@ class ControlConnection:
         return await self._pipeline.ask(self._database.render(statement, parameters) for statement in statements)
 
     def repeat(self, name: str, job: Callable[[], Awaitable[None]], seconds: float, sooner: asyncio.Event) -> None:
-        self.tasks.spawn(repeat(name, job, seconds, sooner))
+        self.tasks.spawn(repeat_on_store(name, job, seconds, sooner))
 
     async def close(self) -> None:
         await self.tasks.cancel()

@@ -13,10 +13,10 @@ from sqlalchemy import text
 
 from axlr.core.values import Json, new_id
 from axlr.jobs.cluster.membership import MISSED_HEARTBEATS
-from axlr.jobs.periodic import repeat
 from axlr.jobs.reloader import Reloader, ReloadReport
 from axlr.runner.components import Components
 from axlr.store.database import ConflictError, StorageError, Write
+from axlr.store.retries import repeat_on_store
 
 LOOK_SECONDS = 1
 ANSWER_SECONDS = 10
@@ -55,7 +55,7 @@ class Reloads:
 
     async def follow(self) -> None:
         """For ever."""
-        await repeat("reloads", self._look, min(LOOK_SECONDS, self._heartbeat))
+        await repeat_on_store("reloads", self._look, min(LOOK_SECONDS, self._heartbeat))
 
     async def close(self) -> None:
         with suppress(StorageError, ConflictError, TimeoutError):  # then it is listed until it is forgotten
