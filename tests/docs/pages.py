@@ -66,6 +66,7 @@ GIVEN = {
 
 PRINTS = {
     "../README.md": ["+Hello", "The call succeeded", "event: approval.required", "event: turn.completed", "succeeded"],
+    "adapters.md": ["The call succeeded"],
     "agents.md": ["coder", "# Sample workspace", "# Sample workspace"],
     "approvals.md": ["+Hello", "draft.txt"],
     "attachments.md": ['I was given "sales.csv"', 'I was given "notes.txt"'],
