@@ -75,7 +75,7 @@ PRINTS = {
     "delegation.md": ["reviewer wants local_read", "# Sample workspace"],
     "embedding.md": ["[demo", "501"],
     "grpc.md": ["turn.completed\ncomplete\n"],
-    "identity.md": ["session_client", "[demo"],
+    "identity.md": ["session_client", "[demo", "/srv/tls/clients/ci.crt", "Revoked ci"],
     "mcp.md": ["turn.completed\ncomplete\n"],
     "operations.md": ["notes.txt", "Intact"],
     "permissions.md": ["# Sample workspace", "permission_denied"],

@@ -38,12 +38,12 @@ class Authenticator:
             yield
 
     async def authenticate(self, peer: Peer, header: Header, request_id: str) -> Caller:
-        """Every transport calls this as soon as a request's headers are in. It waits only for an issuer's keys."""
+        """Every transport calls this as soon as a request's headers are in. It waits only for keys or principals."""
         if peer.sends_tokens and self._tokens:
             bearer = await self._tokens.verify(header("authorization"))
             caller = Caller(bearer.principal_id, bearer.roles, request_id, bearer.key_digest, bearer.expires_at)
         else:
-            caller = self._by_certificate(peer.certificate_sha256, header, request_id)
+            caller = await self._by_certificate(peer.certificate_sha256, header, request_id)
         name = header("x-on-behalf-of")
         return caller if name is None else _end_user(caller, name)
 
@@ -66,8 +66,8 @@ class Authenticator:
         finally:
             self._streams.pop(deadline, None)
 
-    def _by_certificate(self, certificate: str, header: Header, request_id: str) -> Caller:
-        principal = self._principals.of_certificate(certificate)
+    async def _by_certificate(self, certificate: str, header: Header, request_id: str) -> Caller:
+        principal = await self._principals.find_certificate(certificate)
         if principal is None:
             raise ApiError("forbidden", f"the client certificate {certificate} is not in the principals file")
         # A browser attaches its client certificate to the requests of any page.

@@ -62,7 +62,7 @@ class KeySet:
         self._fetching: asyncio.Task[None] | None = None
         self._may_ask_at = self._refresh_at = 0.0
 
-    def watching(self) -> AbstractAsyncContextManager[None]:
+    def watching(self) -> AbstractAsyncContextManager[object]:
         """A file must be sound at once. An issuer may be down, and is not waited for."""
         if (file := self._issuer.jwks_file) is None:
             return self._polling()

@@ -1,8 +1,8 @@
 """The principals of a running server, kept current with the principals file."""
 
 import logging
-from collections.abc import Callable, Sequence, Set
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence, Set
+from contextlib import asynccontextmanager
 
 from axlr.auth.reloading import reloading
 from axlr.config.principals import Principal, read_principals
@@ -29,9 +29,21 @@ class Principals:
         self._every_role: dict[str, set[str]] = {}
         self.loaded_at = ""
         self._callbacks: list[Callable[[], None]] = []
+        self._catch_up: Callable[[], Awaitable[None]] | None = None
 
-    def watching(self) -> AbstractAsyncContextManager[None]:
-        return reloading("principals", [self._path], self._load, self._apply)
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        async with reloading("principals", [self._path], self._load, self._apply) as self._catch_up:
+            try:
+                yield
+            finally:
+                self._catch_up = None
+
+    async def find_certificate(self, sha256: str) -> Principal | None:
+        """As `of_certificate`, but it also finds one that was listed since the file was last polled."""
+        if sha256 not in self._by_certificate and self._catch_up:
+            await self._catch_up()
+        return self.of_certificate(sha256)
 
     def of_certificate(self, sha256: str) -> Principal | None:
         return self._by_certificate.get(sha256)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -21,28 +21,32 @@ T = TypeVar("T")
 @asynccontextmanager
 async def reloading(
     what: str, files: Sequence[str], load: Callable[[], T], apply: Callable[[T], None]
-) -> AsyncIterator[None]:
-    """Applies what `load` gives, at once and after each change of `files`. Only the first failure is raised."""
+) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+    """Applies what `load` gives, at once and after each change of `files`. Only the first failure is raised.
+
+    It yields a function that looks for a change without waiting for the next poll.
+    """
     # In the loop's shared pool, a revocation would wait behind whatever else was queued there.
     thread = ThreadPoolExecutor(1, "reload")
-    loaded = versions_of(files)
+    loaded, loading = versions_of(files), asyncio.Lock()
 
     async def look() -> None:
         nonlocal loaded
-        if (current := versions_of(files)) == loaded:
-            return
-        loaded = current
-        try:
-            apply(await asyncio.wrap_future(thread.submit(load)))
-        except (ConfigError, OSError) as error:
-            logger.error("reload failed, keeping the old %s", what, extra={"files": files, "cause": str(error)})
-        else:
-            logger.info("reloaded the %s", what)
+        async with loading:
+            if (current := versions_of(files)) == loaded:
+                return
+            try:
+                apply(await asyncio.wrap_future(thread.submit(load)))
+            except (ConfigError, OSError) as error:
+                logger.error("reload failed, keeping the old %s", what, extra={"files": files, "cause": str(error)})
+            else:
+                logger.info("reloaded the %s", what)
+            loaded = current  # only now, so that a cancelled caller leaves the change to the next one
 
     apply(load())
     try:
         async with repeating(f"reloading the {what}", look, POLL_SECONDS):
-            yield
+            yield look
     finally:
         thread.shutdown(wait=False)
 

@@ -40,7 +40,7 @@ class TlsContexts:
             self._protocols["token"] = ["http/1.1", "h2"]
         self._contexts: dict[str, ssl.SSLContext] = {}
 
-    def watching(self) -> AbstractAsyncContextManager[None]:
+    def watching(self) -> AbstractAsyncContextManager[object]:
         return reloading("TLS files", self._files, self._load, self._contexts.update)
 
     def current(self, listener: str) -> ssl.SSLContext:

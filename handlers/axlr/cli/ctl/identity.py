@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import click
+from click.core import ParameterSource
 
 from axlr.cli.ctl.context import Ctl, pass_ctl
 from axlr.client.connection import Profiles
@@ -46,7 +47,7 @@ def identity() -> None:
     "--roles",
     multiple=True,
     required=True,
-    help="Of session_client, approver, own_approver, tool_operator and admin, with commas.",
+    help="Of session_client, approver, own_approver, tool_operator, gateway and admin, with commas.",
 )
 @_placed
 @click.option("--ca", type=_FILE, help="The CA's certificate (default: client_ca_file, or ca.crt by --principals).")
@@ -69,6 +70,8 @@ def add(
     from axlr.auth.issuing import add_identity
     from axlr.config.settings import read_setting
 
+    if principals and click.get_current_context().get_parameter_source("config") is ParameterSource.ENVIRONMENT:
+        config = None  # AXLR_CONFIG may be another server's, with another CA
     principals_file = _principals_file(config, principals)
     ca = ca or (Path(read_setting(config, "client_ca_file")) if config else principals_file.with_name("ca.crt"))
     ca_key = ca_key or ca.with_name("ca.key")
