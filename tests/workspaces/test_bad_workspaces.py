@@ -49,6 +49,7 @@ def two(root):
         (one(template="@/made"), "workspaces.a.template: cannot be copied: .git was made in a sandbox"),
         (one(template="@/deep"), "workspaces.a.template: cannot be copied: it has folders more than 100 deep"),
         (one() | {"state_dir": "@/a/in"}, 'state_dir: "@/a/in" must not lie inside workspaces.a.root'),
+        ({"workspaces": {"read": {"root": "@/a"}}, "state_dir": "@/a/in"}, 'state_dir: "@/a/in" must not lie'),
         (one() | {"agents": {"x": {"skills": ["@/a/in"]}}}, 'agents.x.skills[0]: "@/a/in" must not lie inside'),
         (one() | {"agents": {"x": {"workspace": "b"}}}, 'agents.x.workspace: "b" is not a configured workspace'),
         (one() | {"tools": {"sandbox": "off"}}, "workspaces.a.per: needs the sandbox"),

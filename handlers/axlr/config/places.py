@@ -56,7 +56,7 @@ def check_reach(document: Document, places: Places, private: list[tuple[KeyPath,
     """Every path in the configuration is trusted, unless it is one that tools are given. Tools must reach none."""
     check_workspaces(document, places, private, faults)
     given = {path: place for path, place in places.items() if _is_given_to_tools(path)}
-    writable = [path for path in given if path[-2:-1] != ("read",)]
+    writable = [path for path in given if not _is_in_sandbox(path, "read")]
     reach = Reach(
         {os.path.realpath(given[path]): "the workspace" if len(path) == 1 else spell(path) for path in writable}
     )
@@ -77,7 +77,12 @@ def check_reach(document: Document, places: Places, private: list[tuple[KeyPath,
 
 
 def _is_given_to_tools(path: KeyPath) -> bool:
-    return is_root(path) or path[-3:-1] in (("sandbox", "read"), ("sandbox", "write"))
+    return is_root(path) or _is_in_sandbox(path, "read") or _is_in_sandbox(path, "write")
+
+
+def _is_in_sandbox(path: KeyPath, access: str) -> bool:
+    """Whether it leads to an item of a sandbox's list of that name."""
+    return path[-3:-1] == ("sandbox", access)
 
 
 def _fault(place: Path, kind: str) -> str | None:
