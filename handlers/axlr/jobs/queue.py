@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Protocol
 
 from axlr.config import Config, ConfigError
+from axlr.core.counts import count_down
 from axlr.core.work import Ref, Work
 from axlr.runner.runner import Runner
 from axlr.store import records
@@ -87,7 +88,7 @@ class LocalQueue:
     async def _recover(self, ref: Ref, owner: str) -> None:
         if task := await self._runner.take_over(ref, THIS_PROCESS):
             self._unfinished[owner] += 1
-            task.add_done_callback(lambda _: self._unfinished.subtract([owner]))
+            task.add_done_callback(lambda _: count_down(self._unfinished, owner))
 
     def announce(self, transaction: Transaction, work: Work) -> None:
         pass
@@ -99,7 +100,7 @@ class LocalQueue:
             self._unfinished[work.owner] += 1
 
             def uncount(*_: object) -> None:
-                self._unfinished.subtract([work.owner])
+                count_down(self._unfinished, work.owner)
 
             transaction.on_failure(uncount)
             transaction.after_commit(lambda: self._runner.start(work).add_done_callback(uncount))

@@ -10,6 +10,8 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from axlr.core.counts import count_down
+
 HELD_PER_FREE = 19
 RESERVED_ONE_IN = 100
 
@@ -34,10 +36,8 @@ class Shares:
 
     def give_back(self, owner: str) -> None:
         self.free += 1
-        self._held[owner] -= 1
+        count_down(self._held, owner)
         self._last_to_leave = owner
-        if not self._held[owner]:
-            del self._held[owner]
 
     def next_of(self, waiting: Iterable[str]) -> str | None:
         """Among equals it is the first, unless that one has just had a place."""

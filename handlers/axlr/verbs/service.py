@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 
 from axlr.agents.directory import Agents
 from axlr.config import Config
+from axlr.core.counts import count_down
 from axlr.core.errors import ApiError
 from axlr.jobs.erasure import Eraser
 from axlr.jobs.queue import Queue
@@ -136,5 +137,5 @@ class Service:
         try:
             yield
         finally:
-            self._streams[principal] -= 1
+            count_down(self._streams, principal)
             self._open_streams -= 1

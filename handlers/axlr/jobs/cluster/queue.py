@@ -12,6 +12,7 @@ from functools import partial
 
 from msgspec import json
 
+from axlr.core.counts import count_down
 from axlr.core.work import Ref, Work
 from axlr.jobs.cluster import affinity
 from axlr.jobs.cluster.control import ControlConnection
@@ -192,13 +193,12 @@ class ClusterQueue:
 
     def _let_go(self, pool: _Pool, work_id: str, owner: str) -> None:
         pool.shares.give_back(owner)
-        pool.held[work_id] -= 1
+        count_down(pool.held, work_id)
         if pool.behind or pool.waiting:
             pool.behind = True
             self._wanted.set()
         if pool.held[work_id]:
             return
-        del pool.held[work_id]
         if self._runner.stopping:  # another worker goes on with it, while this one waits for its running calls
             release = Write(jobs.RELEASE, {"id": work_id, "worker": self._membership.worker})
             self._database.submit([release], lambda error: None)
