@@ -1,12 +1,11 @@
 """The tool `delegate`, as each agent that has `delegates` is shown it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NoReturn
 
 from axlr.config.faults import quote
 from axlr.core.outcome import DELEGATE
 from axlr.tools.schemas import compile_schema, object_schema, without_limits
-from axlr.tools.types import Invocation, Tool
+from axlr.tools.types import Tool, handed_over
 from axlr_contract.config import AgentConfig
 
 DELEGATE_TOOL = "delegate"
@@ -23,7 +22,7 @@ def delegate_tool(names: Sequence[str], agents: Mapping[str, AgentConfig]) -> To
         DELEGATE,
         "",
         schema,
-        _never_run,
+        handed_over,
         model_schema=without_limits(schema),
         check=compile_schema(schema),
     )
@@ -35,7 +34,3 @@ def delegate_faults(agents: Mapping[str, AgentConfig]) -> Iterator[str]:
             if name not in agents:
                 key = f"agents.{agent_id}.delegates[{index}]"
                 yield f"{key}: there is no agent {quote(name)} (there are {', '.join(agents)})"
-
-
-async def _never_run(invocation: Invocation) -> NoReturn:
-    raise AssertionError("a call of delegate is handed to a child, and never begins here")

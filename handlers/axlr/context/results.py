@@ -162,6 +162,7 @@ def _without_base64(text: str) -> str:
     """Letters of one case alone are something else, such as hex digits or a gene."""
 
     def note(run: re.Match[str]) -> str:
-        return f"[{len(run[0])} characters of base64]" if run[0].lower() != run[0] != run[0].upper() else run[0]
+        one_case = run[0] in (run[0].lower(), run[0].upper())
+        return run[0] if one_case else f"[{len(run[0])} characters of base64]"
 
     return _BASE64.sub(note, text)

@@ -1,6 +1,7 @@
 """Which files a prompt may carry, and how a text file's bytes are read."""
 
 import codecs
+from base64 import b64decode
 from email.message import Message
 from typing import Literal
 
@@ -9,7 +10,8 @@ Kind = Literal["image", "pdf", "text"]
 MAX_FILE_BYTES = 3_000_000
 """In base64, so much fits a 4 MiB request and the reply that gives it back."""
 
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+PDF = "application/pdf"
+IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _TEXTS = ("json", "x-ndjson", "xml", "yaml", "x-yaml", "toml", "javascript", "sql", "x-sh")
 _SPELLINGS = {"image/jpg": "image/jpeg"}
 _MARKS = {  # one of UTF-32's begins with one of UTF-16's
@@ -19,12 +21,17 @@ _MARKS = {  # one of UTF-32's begins with one of UTF-16's
 }
 
 
+def from_base64(text: str) -> bytes:
+    """Raises ValueError. It may be broken into lines, as the `base64` program does."""
+    return b64decode(text.replace("\n", "").replace("\r", ""), validate=True)
+
+
 def kind_of(media_type: str) -> Kind | None:
     """Of a type as `normalised` gives it."""
     essence = media_type.partition(";")[0]
-    if essence in _IMAGES:
+    if essence in IMAGES:
         return "image"
-    if essence == "application/pdf":
+    if essence == PDF:
         return "pdf"
     textual = essence.startswith("text/") or essence.endswith(("+json", "+xml"))
     return "text" if textual or essence.removeprefix("application/") in _TEXTS else None

@@ -31,7 +31,7 @@ _BY_WORDING = [
         r"HTTP 402|quota|credit|billing|balance",
         "The account behind `key` of {provider} needs credit or more quota.",
     ),
-    (r"HTTP 401|api[ _-]?key", "Set `key` of {provider} to a key that is valid there, and restart the server."),
+    (r"HTTP 401|api[ _-]?key", "Set `key` of {provider} to a key that is valid there, and reload the configuration."),
     (r"v1/responses", "Set `type` of {provider} to openai-responses."),
     (r"does not support tools|support tool use|--jinja|--enable-auto-tool-choice", TEMPLATE),
     (

@@ -7,10 +7,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.json import encode
 
+from axlr.core.attachments import PDF
 from axlr.core.usage import Usage
 from axlr.core.values import Json
 from axlr.providers.failures import reported
-from axlr.providers.history import NO_ANSWER, PDF, call_id, content_of, data_url, has_media, parts_of
+from axlr.providers.history import NO_ANSWER, call_id, content_of, data_url, has_media, parts_of
 from axlr.providers.outputs import named_format
 from axlr.providers.prices import Bill
 from axlr.providers.profiles import ModelProfile

@@ -5,13 +5,12 @@ from base64 import b32encode, b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from axlr.core.attachments import IMAGES, PDF
 from axlr.core.content import Text
 from axlr.providers.profiles import ModelProfile
 from axlr.providers.types import InlineMedia, Item
 
 NO_ANSWER = "…"
-PDF = "application/pdf"
-_IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 
 
 def has_media(item: Item) -> bool:
@@ -63,7 +62,7 @@ def _readable(item: Item, profile: ModelProfile) -> Iterator[str | InlineMedia]:
     for part in item.content:
         if isinstance(part, Text):
             yield part.text
-        elif (part.media_type in _IMAGES and profile.takes_images) or (part.media_type == PDF and profile.takes_pdf):
+        elif (part.media_type in IMAGES and profile.takes_images) or (part.media_type == PDF and profile.takes_pdf):
             yield part
         else:
             yield _as_text(part, "this model cannot read it").text

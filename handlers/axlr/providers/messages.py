@@ -6,10 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from axlr.core.attachments import PDF
 from axlr.core.usage import Usage
 from axlr.core.values import Json
 from axlr.providers.failures import reported
-from axlr.providers.history import PDF, call_id, content_of, in_base64
+from axlr.providers.history import call_id, content_of, in_base64
 from axlr.providers.prices import Bill
 from axlr.providers.profiles import ModelProfile
 from axlr.providers.reader import CallDraft, Charged, Reader, Tokens

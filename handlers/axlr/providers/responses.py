@@ -7,10 +7,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.json import encode
 
+from axlr.core.attachments import PDF
 from axlr.core.usage import Usage
 from axlr.core.values import Json
 from axlr.providers.failures import reported
-from axlr.providers.history import PDF, call_id, content_of, data_url
+from axlr.providers.history import call_id, content_of, data_url
 from axlr.providers.outputs import named_format
 from axlr.providers.prices import Bill
 from axlr.providers.profiles import ModelProfile

@@ -5,7 +5,6 @@ search costs about the same however large the scope is; the likeliest chunks are
 """
 
 import heapq
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
-from axlr.recall import words
+from axlr.recall import bm25, words
 from axlr.recall.index.view import Chunk, View
-from axlr.recall.types import LENGTH_BIAS, MAX_WORDS, SATURATION
+from axlr.recall.types import MAX_WORDS
 
 CANDIDATES = 100
 MAX_HITS = 1000
@@ -106,7 +105,7 @@ def _understand(view: View, text: str) -> _Query:
     frequency = view.frequencies(asked)
 
     def weight(chunks: int) -> float:
-        return math.log(1 + (view.size - chunks + 0.5) / (chunks + 0.5))
+        return bm25.weight(chunks, view.size)
 
     asked.sort(key=lambda word: frequency.get(word, 0))
     forms = {word: {word: weight(frequency[word])} for word in [one for one in asked if one in frequency][:MAX_WORDS]}
@@ -187,12 +186,12 @@ def _score(query: _Query, chunks: Iterable[Chunk], mean_length: float) -> Iterab
     needles = [(word, term, f" {term} ", w) for word, forms in query.forms.items() for term, w in forms.items()]
     for chunk in chunks:
         text = f" {chunk.terms} "
-        damping = SATURATION * (1 - LENGTH_BIAS + LENGTH_BIAS * (text.count(" ") - 1) / mean_length)
+        length = (text.count(" ") - 1) / mean_length
         exact = 0.0
         best: dict[str, tuple[float, float]] = {}
         for word, term, needle, weight in needles:
             if count := text.count(needle):
-                score = weight * count * (SATURATION + 1) / (count + damping)
+                score = weight * bm25.gain(count, length)
                 exact += score * (term == word)
                 best[word] = max(best.get(word, (0, 0)), (score, weight))
         bonus = sum(weight for pair, weight in neighbours.items() if pair in text) if len(best) > 1 else 0

@@ -9,8 +9,6 @@ TOOL_SECONDS = 10
 
 MAX_FILE_BYTES = 1 << 20
 MAX_WORDS = 24
-SATURATION, LENGTH_BIAS = 1.2, 0.75
-"""The two constants of BM25."""
 
 Mode = Literal["update", "rebuild"]
 

@@ -23,6 +23,7 @@ from psycopg.pq.abc import PGresult
 
 from axlr.core.values import Json
 from axlr.store.database import ConflictError, Row, StorageError
+from axlr.store.errors import first_line
 
 SILENCE_SECONDS = 2
 """After this long without a byte, another connection asks whether the server is still working on the request."""
@@ -286,7 +287,3 @@ async def execute_with_timeout(
             return await connection.execute(sql, parameters)
         finally:
             timer.cancel()
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

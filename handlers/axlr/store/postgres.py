@@ -19,7 +19,8 @@ from axlr.config.redaction import Redactor
 from axlr.core.values import Json
 from axlr.store import schema
 from axlr.store.database import Database, Row, StorageError, Write
-from axlr.store.pipeline import OnNotice, Pipeline, execute_with_timeout, first_line
+from axlr.store.errors import first_line
+from axlr.store.pipeline import OnNotice, Pipeline, execute_with_timeout
 
 READERS = 3
 SLOW_READ_SECONDS = 0.05

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from sqlalchemy import Engine, column, event, select, table
+from sqlalchemy import Connection, Engine, column, event, select, table
 from sqlalchemy.exc import DBAPIError
 
 from axlr.store.database import Database, StorageError
@@ -45,17 +45,22 @@ def check_queue_schema() -> None:
         )
 
 
-def migrate(engine: Engine) -> None:
-    """All steps are one transaction."""
+def upgrade(connection: Connection, revision: str) -> None:
+    """Within the connection's transaction."""
     from alembic import command
     from alembic.config import Config
 
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, revision)
+
+
+def migrate(engine: Engine) -> None:
+    """All steps are one transaction."""
     if engine.name == "sqlite":  # Python's driver begins no transaction for DDL by itself
         event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
     try:
         with engine.begin() as connection:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
+            upgrade(connection, "head")
     except DBAPIError as error:
         raise StorageError(f"the schema could not be migrated: {error.orig}") from error

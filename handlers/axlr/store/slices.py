@@ -1,7 +1,7 @@
 """How much of a session one statement may touch. On SQLite a statement runs on the event loop, and everybody waits."""
 
 from collections.abc import Sequence
-from itertools import accumulate, takewhile
+from itertools import accumulate
 
 from axlr.store.database import Row
 
@@ -11,4 +11,4 @@ SLICE_BYTES = 2**20
 
 def fitting(sizes: Sequence[Row], max_bytes: int = SLICE_BYTES) -> int:
     """How many of the leading rows, whose first column is a size, make a page. A page always advances."""
-    return max(1, sum(1 for _ in takewhile(max_bytes.__ge__, accumulate(row[0] for row in sizes))))
+    return max(1, sum(total <= max_bytes for total in accumulate(row[0] for row in sizes)))

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import NoReturn
 
 from msgspec import json, structs
 
@@ -15,7 +14,7 @@ from axlr.tools.gate import Gate
 from axlr.tools.schemas import compile_untrusted_schema
 from axlr.tools.selection import Selection
 from axlr.tools.settings import ON_REQUEST
-from axlr.tools.types import Invocation, Tool
+from axlr.tools.types import Tool, handed_over
 from axlr_contract import models as api
 
 MAX_BYTES = 64 * 1024
@@ -72,11 +71,7 @@ def as_tool(declared: ClientTool) -> Tool:
         Identity("client", declared.name),
         declared.description,
         schema,
-        _never_run,
+        handed_over,
         check=compile_untrusted_schema(schema),
         unasked=not declared.approval,
     )
-
-
-async def _never_run(invocation: Invocation) -> NoReturn:
-    raise AssertionError("a call of the caller's tool is handed over, and never begins here")

@@ -127,3 +127,8 @@ class Dependency:
     ready: bool
     required: bool
     detail: str | None = None
+
+
+async def handed_over(invocation: Invocation) -> Outcome:
+    """The `run` of a tool whose calls go to the caller or to a child."""
+    raise AssertionError("the call is handed over, and never begins here")

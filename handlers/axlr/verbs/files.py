@@ -1,11 +1,11 @@
 """The files of a session's own workspace."""
 
 import asyncio
-import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from axlr.core.attachments import from_base64
 from axlr.core.errors import ApiError
 from axlr.store import records
 from axlr.tools.files.diff import shown_name
@@ -36,7 +36,7 @@ async def get_session_file(command: Command, request: api.GetSessionFile) -> api
 async def put_session_file(command: Command, request: api.PutSessionFile) -> api.StoredFile:
     copy, scope = await _folder(command, request.session_id)
     try:
-        data = base64.b64decode(request.data.replace("\r", "").replace("\n", ""), validate=True)
+        data = from_base64(request.data)
     except ValueError:
         raise ApiError("invalid_arguments", "data: must be base64") from None
     await command.service.folders.prepare(copy)

@@ -1,7 +1,6 @@
 """What a prompt may bring besides its text. All of it is checked before anything is stored."""
 
 import asyncio
-from base64 import b64decode
 from collections.abc import Sequence
 
 from msgspec import json
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from axlr.context import outputs
 from axlr.context.text import BYTES_PER_TOKEN, size
-from axlr.core.attachments import MAX_FILE_BYTES, decoded, kind_of, normalised
+from axlr.core.attachments import MAX_FILE_BYTES, decoded, from_base64, kind_of, normalised
 from axlr.core.content import Attached, Media
 from axlr.core.errors import ApiError
 from axlr.core.transcript import Entry
@@ -59,8 +58,7 @@ def _read(attachment: api.Attachment, model: Model) -> tuple[Media, bytes]:
 
 def _bytes_of(attachment: api.Attachment) -> bytes:
     try:
-        # The `base64` program breaks its lines.
-        data = b64decode(attachment.data.replace("\n", "").replace("\r", ""), validate=True)
+        data = from_base64(attachment.data)
     except ValueError:
         raise ValueError("its data is not standard base64 with padding, and no `data:` prefix") from None
     if len(data) > MAX_FILE_BYTES:

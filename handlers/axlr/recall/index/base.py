@@ -16,6 +16,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from axlr.recall.index.tables import FORMAT, metadata
 from axlr.recall.types import Period
 from axlr.store.database import StorageError
+from axlr.store.errors import first_line
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -262,6 +263,4 @@ def storage_errors() -> Iterator[None]:
     try:
         yield
     except SQLAlchemyError as error:
-        # Later lines quote the statement and its values, which are someone's text.
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        raise StorageError(f"the search index: {cause}") from None
+        raise StorageError(f"the search index: {first_line(error)}") from None

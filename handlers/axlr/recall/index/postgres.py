@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from axlr.recall.index.base import IN_PERIOD, KEY_PREFIX, READERS, Index, Probe, Sql
 from axlr.recall.types import ALWAYS, Period
 from axlr.store.database import StorageError
+from axlr.store.errors import first_line
 from axlr.store.postgres import connection_settings
 
 WRITER_LOCK = int.from_bytes(b"axlr-idx")
@@ -103,7 +104,7 @@ class _Postgres(Sql):
         try:
             self.run(f"CREATE EXTENSION IF NOT EXISTS {extension}")
         except DBAPIError as error:
-            cause = str(error.orig).partition("\n")[0]
+            cause = first_line(error)
             raise StorageError(
                 f"search needs PostgreSQL's extension {extension} ({cause}): "
                 f"install it, and run CREATE EXTENSION {extension} as a superuser"

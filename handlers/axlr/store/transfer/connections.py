@@ -13,6 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from axlr.config import Config
 from axlr.store.connect import database_for
 from axlr.store.database import StorageError
+from axlr.store.errors import first_line
 from axlr.store.sqlite import FILE_NAME
 
 ROWS_AT_ONCE = 100
@@ -86,6 +87,4 @@ def _failures(name: str, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except caught as error:
-        # Later lines quote the statement and its values, which are someone's text.
-        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        raise StorageError(f"{name}: {cause}") from error
+        raise StorageError(f"{name}: {first_line(error)}") from error

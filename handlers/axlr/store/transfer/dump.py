@@ -9,9 +9,10 @@ from sqlalchemy import Column, ColumnElement, Connection, LargeBinary, MetaData,
 
 from axlr.core.values import timestamp
 from axlr.store.database import StorageError
+from axlr.store.schema import upgrade
 from axlr.store.tables import Bytes
 from axlr.store.transfer.connections import scratch, stream
-from axlr.store.transfer.formats import current_format, tables_at, upgrade
+from axlr.store.transfer.formats import current_format, tables_at
 
 BATCH_BYTES = 2**20
 ROW_BYTES = 200

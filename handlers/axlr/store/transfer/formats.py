@@ -32,22 +32,12 @@ def format_of(connection: Connection, subject: str) -> str | None:
     return found
 
 
-def upgrade(connection: Connection, store_format: str) -> None:
-    """Within the connection's transaction."""
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(schema.MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, store_format)
-
-
 def tables_at(store_format: str) -> MetaData:
     """What a store consists of. PostgreSQL's queue and the search index are derived from it, and are left out."""
     if store_format == current_format():
         return metadata
     tables = MetaData()
     with scratch() as connection:
-        upgrade(connection, store_format)
+        schema.upgrade(connection, store_format)
         tables.reflect(connection, only=lambda name, _: name not in (VERSION_TABLE, *local_metadata.tables))
     return tables

@@ -16,10 +16,11 @@ from axlr.config import Config
 from axlr.config.files import sync_folder
 from axlr.config.state_dir import claim_state_dir
 from axlr.store.database import StorageError
+from axlr.store.schema import upgrade
 from axlr.store.tables import metadata
 from axlr.store.transfer import connections
 from axlr.store.transfer.dump import Dump, load
-from axlr.store.transfer.formats import VERSION_TABLE, current_format, format_of, tables_at, upgrade
+from axlr.store.transfer.formats import VERSION_TABLE, current_format, format_of, tables_at
 from axlr.store.transfer.reopen import Reopened, reopen_after_restore
 
 _SIDE_FILES = ("-wal", "-shm", "-journal")

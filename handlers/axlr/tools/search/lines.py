@@ -84,7 +84,8 @@ class Searcher:
                 start = max(block.rfind(b"\n", position, match.start()) + 1, position)
                 if start == len(block):  # What follows the last line break is no line.
                     break
-                end = block.find(b"\n", match.start()) % (len(block) + 1)
+                if (end := block.find(b"\n", match.start())) < 0:
+                    end = len(block)
                 number += block.count(b"\n", position, start)
                 yield number, _shown(block, start, end, match.start())
                 position, number = end + 1, number + (end < len(block))
@@ -96,7 +97,7 @@ def _as_text(data: bytes) -> bytes:
     if data and data[0] >= 0xEF:
         data = data.decode("utf-16", "replace").encode() if data.startswith(_UTF16) else data
         data = data.removeprefix(codecs.BOM_UTF8)
-    return data.replace(b"\r\n", b"\n") if 13 in data else data
+    return data.replace(b"\r\n", b"\n") if ord("\r") in data else data
 
 
 def _blocks(descriptor: int) -> Iterator[bytes]:

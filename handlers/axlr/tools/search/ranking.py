@@ -5,13 +5,12 @@ passages of the best are ranked by their terms.
 """
 
 import heapq
-import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from axlr.recall import passages, words
-from axlr.recall.types import LENGTH_BIAS, MAX_FILE_BYTES, MAX_WORDS, SATURATION
+from axlr.recall import bm25, passages, words
+from axlr.recall.types import MAX_FILE_BYTES, MAX_WORDS
 from axlr.tools.search.lines import Hit
 from axlr.tools.search.walk import read_file
 
@@ -46,12 +45,12 @@ def _best(documents: Iterable[tuple[T, Sequence[str]]], terms: Sequence[str], li
     """By BM25. One that holds no term is left out."""
     counted = [(key, len(content), [content.count(term) for term in terms]) for key, content in documents]
     holders = [sum(counts[place] > 0 for _, _, counts in counted) for place in range(len(terms))]
-    weights = [math.log(1 + (len(counted) - held + 0.5) / (held + 0.5)) for held in holders]
+    weights = [bm25.weight(held, len(counted)) for held in holders]
     total_length = sum(length for _, length, _ in counted)
 
     def score(document: tuple[T, int, list[int]]) -> float:
         _, length, counts = document
-        damping = SATURATION * (1 - LENGTH_BIAS + LENGTH_BIAS * length * len(counted) / total_length)
-        return sum(weight * count / (count + damping) for weight, count in zip(weights, counts, strict=True))
+        relative = length * len(counted) / total_length
+        return sum(weight * bm25.gain(count, relative) for weight, count in zip(weights, counts, strict=True))
 
     return [key for key, _, _ in heapq.nlargest(limit, (one for one in counted if any(one[2])), key=score)]
