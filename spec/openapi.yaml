@@ -25,6 +25,7 @@ tags:
   - {name: probes, description: Plain HTTP on the loopback probe listener.}
   - {name: operations, description: "Every verb as one POST, with the arguments and replies of MCP and gRPC."}
   - {name: mcp, description: Every verb as an MCP tool.}
+  - {name: adapters, description: "Agents for the clients of other protocols, which define the bodies."}
 
 paths:
   /v1/prompt:
@@ -627,6 +628,77 @@ paths:
                 oneOf:
                   - {$ref: "#/components/schemas/JsonRpcMessage"}
                   - {$ref: "parity.schema.json#/$defs/ErrorBody"}
+
+  /openai/v1/responses:
+    post:
+      operationId: createOpenAiResponse
+      summary: Run a turn as an OpenAI response
+      description: OpenAI's Responses API. `model` is an agent. An approval is an `mcp_approval_request`.
+      tags: [adapters]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [model, input], properties: {model: {type: string}, input: {type: [string, array]}}}
+      responses:
+        "200":
+          description: The response, or with `stream` its events.
+          content:
+            application/json:
+              schema: {type: object, required: [id, object, status, output]}
+            text/event-stream:
+              schema: {type: string}
+        4XX: &openai-error
+          description: "An error. After work was accepted it is 424, with `x-should-retry: false`."
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [error]
+                properties:
+                  error: {type: object, required: [message, type, param, code]}
+        5XX: *openai-error
+  /openai/v1/models:
+    get:
+      operationId: listOpenAiModels
+      summary: List the caller's agents as OpenAI models
+      tags: [adapters]
+      responses:
+        "200":
+          description: One model for each agent.
+          content:
+            application/json:
+              schema: {type: object, required: [object, data]}
+        4XX: *openai-error
+        5XX: *openai-error
+  /v1/ag-ui/{agent}:
+    post:
+      operationId: runAgUiAgent
+      summary: Run an agent over AG-UI
+      description: AG-UI 1.0. A thread is a session. An approval is an interrupt, which `resume` answers.
+      tags: [adapters]
+      parameters:
+        - {name: agent, in: path, required: true, schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [threadId, runId, messages]
+              properties: {threadId: {type: string}, runId: {type: string}, messages: {type: array}}
+      responses:
+        "200":
+          description: The run's events.
+          content:
+            text/event-stream:
+              schema: {type: string}
+        4XX: &ag-ui-error
+          description: The run did not start. The body is a `RUN_ERROR` event.
+          content:
+            application/json:
+              schema: {type: object, required: [type, code, message]}
+        5XX: *ag-ui-error
 
 components:
   securitySchemes:

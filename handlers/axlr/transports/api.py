@@ -1,9 +1,11 @@
-"""The API listener's application: it admits a request, and connexion routes it to REST, operations or MCP."""
+"""The API listener's application: connexion routes an admitted request to REST, operations, MCP or an adapter."""
 
 import asyncio
 import importlib
 from collections.abc import Awaitable, Callable
+from functools import partial
 from importlib.resources import files
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
@@ -29,6 +31,7 @@ class Api:
     def __init__(self, invoker: Invoker) -> None:
         self._invoker = invoker
         self._mcp: McpServer | None = None
+        self._adapters: dict[str, ModuleType] = {}
         self._stack = ConnexionStack(self._routed, self._validated, parameters=ParameterValidator, body=BodyValidator)
         self._routes = {
             verb.operation_id: RestRoute.of(verb, self._stack.operations[verb.operation_id])
@@ -39,6 +42,9 @@ class Api:
             "invokeOperation": self._operation,
             "sendMcpMessage": self._mcp_message,
             "getOpenApi": _document,
+            "createOpenAiResponse": partial(self._adapt, "openai", "create_response"),
+            "listOpenAiModels": partial(self._adapt, "openai", "list_models"),
+            "runAgUiAgent": partial(self._adapt, "ag_ui", "run_agent"),
         }
 
     async def handle(self, exchange: HttpExchange) -> None:
@@ -98,6 +104,11 @@ class Api:
             module = await asyncio.to_thread(importlib.import_module, "axlr.transports.mcp_server")
             self._mcp = self._mcp or module.McpServer(self._invoker)
         await self._mcp.handle(exchange, caller, body)
+
+    async def _adapt(self, adapter: str, handler: str, exchange: HttpExchange, caller: Caller) -> None:
+        if adapter not in self._adapters:
+            self._adapters[adapter] = await asyncio.to_thread(importlib.import_module, f"axlr.adapters.{adapter}")
+        await getattr(self._adapters[adapter], handler)(self._invoker, exchange, caller)
 
 
 async def _document(exchange: HttpExchange, caller: Caller) -> None:

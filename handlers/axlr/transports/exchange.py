@@ -12,6 +12,7 @@ from axlr.core.events import ENDINGS, Event
 from axlr.core.values import new_id
 from axlr.transports.envelope import error_envelope
 from axlr.transports.http_server import HttpConnection
+from axlr.transports.refusals import in_protocol
 from axlr.transports.schema_errors import quoted
 from axlr.transports.sockets import JOIN_BYTES
 from axlr.transports.validation import MAX_BODY_BYTES, too_large, usable_request_id
@@ -117,6 +118,14 @@ class HttpExchange:
             self.connection.flush()  # Only an ending is worth holding, for the end of the stream to join it.
         self._between_frames = True
 
+    async def send_frames(self, frames: bytes, *, last: bool) -> None:
+        """Server-sent events that an adapter has framed."""
+        if not self.started:
+            await self.start(200, _STREAM_HEADERS)
+        await self._write(frames, last=last)
+        if not last:
+            self.connection.flush()
+
     async def _write(self, data: bytes | bytearray, *, last: bool = False) -> None:
         """In slices, so that a client that stops reading holds one of them in the buffers, not copies of the whole."""
         rest = memoryview(data)
@@ -137,7 +146,7 @@ class HttpExchange:
         status, _, body, error = error_envelope(cause, self.request_id, f"{self.scope['method']} {self.scope['path']}")
         if not self.started:
             self.note_refusal(error)
-            await self.reply(status, body)
+            await self.reply(*((error and in_protocol(self.scope["path"], error)) or (status, body)))
         elif error and status != 500 and self._between_frames:
             await self.end_events(error.code.encode())
         else:

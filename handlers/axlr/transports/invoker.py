@@ -7,9 +7,9 @@ from axlr.core.caller import Caller
 from axlr.core.values import Json
 from axlr.transports.envelope import Envelope, error_envelope
 from axlr.transports.validation import parse, usable_request_id, validate
-from axlr.verbs.dispatch import invoke
+from axlr.verbs.dispatch import earlier_reply, invoke
 from axlr.verbs.service import Service
-from axlr.verbs.types import Listener, VerbReply
+from axlr.verbs.types import DerivedKey, Listener, VerbReply
 from axlr_contract.verbs import Verb
 
 
@@ -19,16 +19,29 @@ class Invoker:
         self.authenticator = authenticator
 
     async def run(
-        self, verb: Verb, caller: Caller, arguments: Json, key: str | None, listener: Listener | None
+        self,
+        verb: Verb,
+        caller: Caller,
+        arguments: Json,
+        key: str | None,
+        listener: Listener | None,
+        *,
+        counts: bool = True,
     ) -> VerbReply:
-        """The caller had the verb's role when the headers came, and the arguments are valid."""
+        """The caller had the verb's role when the headers came, and the arguments are valid.
+
+        Only a request that `counts` is held to the caller's rate.
+        """
         # The body may have come a minute after the headers.
         self.authenticator.confirm(caller)
         if verb.streams or listener:
             return await self.authenticator.until_revoked(
-                caller, lambda: invoke(self._service, verb, caller, arguments, key, listener)
+                caller, lambda: invoke(self._service, verb, caller, arguments, key, listener, counts=counts)
             )
-        return await invoke(self._service, verb, caller, arguments, key)
+        return await invoke(self._service, verb, caller, arguments, key, counts=counts)
+
+    async def earlier_reply(self, caller: Caller, key: DerivedKey) -> bytes | None:
+        return await earlier_reply(self._service, caller, key)
 
     async def answer(
         self,

@@ -19,6 +19,7 @@ METADATA_PATH = "/.well-known/oauth-protected-resource"
 """RFC 9728. The path of the resource follows it."""
 
 _METADATA_PATHS = (METADATA_PATH, f"{METADATA_PATH}/mcp")
+_EXPOSED_HEADERS = b"x-request-id, retry-after, www-authenticate, location, x-should-retry, x-axlr-ignored"
 _HTTP2_START = b"PRI "
 _is_host = re.compile(r"[A-Za-z0-9._:\[\]-]{1,260}").fullmatch
 
@@ -87,7 +88,7 @@ class TokenFront:
         if origin in self._origins:
             exchange.reply_headers += [
                 (b"access-control-allow-origin", origin.encode()),
-                (b"access-control-expose-headers", b"x-request-id, retry-after, www-authenticate, location"),
+                (b"access-control-expose-headers", _EXPOSED_HEADERS),
             ]
         elif not is_own_origin(origin, exchange.header("host")):
             raise ApiError("forbidden", "the request's Origin is not in auth.origins")

@@ -27,7 +27,7 @@ from axlr.verbs.client_calls import require_claim_holds
 from axlr.verbs.command import VerbRequest
 from axlr.verbs.service import Service
 from axlr.verbs.streams import decide_and_follow
-from axlr.verbs.types import Listener, VerbReply
+from axlr.verbs.types import DerivedKey, Listener, VerbReply
 from axlr_contract import models as api
 from axlr_contract.verbs import VERBS, Verb
 
@@ -67,12 +67,14 @@ async def invoke(
     arguments: Json,
     key: str | None = None,
     listener: Listener | None = None,
+    *,
+    counts: bool = True,
 ) -> VerbReply:
     """The caller has the verb's role and the arguments fit its schema. Raises only `ApiError`; safe to cancel."""
     if service.stopping and verb.name not in PROBES:
         raise ApiError("server_stopping", "the server is stopping")
     try:
-        if service.config.limits.requests_per_minute and verb.name not in PROBES:
+        if service.config.limits.requests_per_minute and counts and verb.name not in PROBES:
             await limits.count_request(service.components, service.rates, caller.principal_id)
         request = getattr(api, verb.name).model_validate(arguments)
         if verb.shorthand_for:
@@ -98,10 +100,18 @@ async def invoke(
         raise ApiError("internal_error", "the request broke; the server's log has the cause") from None
 
 
+async def earlier_reply(service: Service, caller: Caller, key: DerivedKey) -> bytes | None:
+    """What a repeat under this key would be answered from, if the key has been used."""
+    used = await Key(caller.principal_id, str(key), key.fingerprint).earlier_use(service.database)
+    return used.body if used else None
+
+
 def _key(caller: Caller, verb: Verb, request: BaseModel, key: str | None) -> Key | None:
     """The verb stands for the REST method and route, so the fingerprint is the same on every transport."""
     if key is None or verb.idempotency is None:
         return None
+    if isinstance(key, DerivedKey):
+        return Key(caller.principal_id, str(key), key.fingerprint)
     canonical = json.encode(
         [verb.name, request.model_dump(exclude_unset=True), sorted(request.model_fields_set)], order="sorted"
     )

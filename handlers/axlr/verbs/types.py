@@ -7,6 +7,15 @@ from typing import Literal, NamedTuple
 from axlr.core.events import Event
 
 
+class DerivedKey(str):
+    """An idempotency key that an adapter has made from its client's request.
+
+    It stands for that request by itself, so a repeat gets the first reply even if the verb's arguments now differ.
+    """
+
+    fingerprint = bytes(range(32))
+
+
 class VerbReply(NamedTuple):
     status: int
     body: bytes | None
