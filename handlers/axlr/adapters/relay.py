@@ -7,12 +7,11 @@ from itertools import groupby
 from msgspec import Struct, json
 
 from axlr.adapters.bookmarks import Bookmark
-from axlr.core.events import ENDINGS, Event
+from axlr.core.events import DELTAS, ENDINGS, Event
 from axlr.core.values import Json
 from axlr.transports.exchange import HttpExchange
 from axlr.transports.refusals import AdapterError
 
-_DELTAS = ("text.delta", "reasoning.delta")
 _RESTARTED = (
     "The server restarted in mid-answer, so the text so far is void. The turn goes on: send the same request again."
 )
@@ -105,7 +104,7 @@ class EventRelay:
             events = list(group)
             if kind == "text.delta":
                 self._last_text = events[-1].sequence
-            if kind in _DELTAS and len(events) > 1:
+            if kind in DELTAS and len(events) > 1:
                 events[0].payload["text"] = "".join([each.payload["text"] for each in events])
                 del events[1:]
             for event in events:
@@ -114,7 +113,7 @@ class EventRelay:
     def _discard(self, after: int) -> None:
         if self._last_text > after:
             raise AdapterError(424, "turn_restarted", _RESTARTED)
-        self._held = [event for event in self._held if event.sequence <= after or event.type not in _DELTAS]
+        self._held = [event for event in self._held if event.sequence <= after or event.type not in DELTAS]
 
 
 def failure_of(ending: TurnEvent) -> tuple[str, str]:
