@@ -192,3 +192,14 @@ def test_refusals_are_run_errors_with_a_status(server):
     ]:
         response = thread.post()
         assert (response.status_code, response.json()["type"]) == (status, "RUN_ERROR")
+
+
+def test_a_message_cannot_pass_a_front_end_call_and_one_that_was_missed_is_shown(server, model):
+    script = model.script(Call("look_up", {"order": "A1"}), "Shipped")
+    thread = Thread(server, tools=TOOLS).add(script.name)
+    [call_id] = thread.run()["outcome"]["pendingToolCallIds"]
+    assert call_id in thread.add("hello?").post().json()["message"]
+    del thread.messages[1]
+    assert thread.run()["outcome"]["pendingToolCallIds"] == [call_id]
+    thread.add("on its way", "tool", toolCallId=call_id).run()
+    assert (thread.said(), heard(script.requests[-1])) == (["Shipped"], [script.name, "hello?"])

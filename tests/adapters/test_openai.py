@@ -362,3 +362,12 @@ def test_the_ai_sdks_unnumbered_retry_joins_a_turn_that_still_runs(server, model
     eventually(lambda: time.time() > first.created_at + 3)
     assert (begin().id, len(script.requests)) == (first.id, 1)
     gate.open()
+
+
+def test_a_message_before_an_approval_is_new_unless_it_is_the_resent_prompt(ask, server, model):
+    for new in [], ["and hurry"]:
+        script = model.script(Charge(server).call)
+        paused = ask(script.name)
+        both = [user(new[0] if new else script.name), approval(paused.output[0])]
+        assert ask(both, paused) == ask(both, paused)
+        assert [heard(each) for each in script.requests] == [[script.name], [script.name, *new]]

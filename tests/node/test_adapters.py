@@ -62,7 +62,7 @@ def test_the_ai_sdk(drive, with_tokens, model, how):
         **{name: ["Done", "Done", "Welcome"] for name in charges},
     }
     assert heard(scripts["chat"].requests[-1]) == [prompts["chat"], "b", "c"]
-    assert heard(scripts["approve"].requests[-1]) == [prompts["approve"], "thanks"]
+    assert [heard(scripts[name].requests[-1]) for name in charges] == [[prompts[name], "thanks"] for name in charges]
     assert media_in(scripts["image"].requests[0]) == [("image/png", image())]
     assert ([charge.runs for charge in charges.values()], len(scripts["failure"].requests)) == ([1, 0, 1], 1)
 

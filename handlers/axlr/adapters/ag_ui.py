@@ -8,9 +8,9 @@ import msgspec
 from ag_ui import core as ui
 from pydantic import ValidationError
 
-from axlr.adapters.ag_ui_reply import RunWriter
+from axlr.adapters.ag_ui_reply import RunWriter, calls_in
 from axlr.adapters.bookmarks import Bookmark
-from axlr.adapters.conversation import Conversation
+from axlr.adapters.conversation import Conversation, Sent
 from axlr.adapters.inputs import CallAnswer, Said, attachment, client_tool, digest, joined, message_of
 from axlr.core.caller import Caller
 from axlr.core.errors import ApiError
@@ -19,10 +19,13 @@ from axlr.transports.exchange import HttpExchange
 from axlr.transports.invoker import Invoker
 from axlr.transports.schema_errors import quoted
 from axlr.transports.validation import parse
+from axlr.verbs.types import DerivedKey
+from axlr_contract.verbs import VERBS
 
 THREAD_LABEL = "ag_ui_thread"
 MAX_NEW_MESSAGES = 64
-"""Of the user's, in a thread that has begun. Each is looked up, as is each answer that is not due."""
+"""Of the user's, in a thread that has begun. Each is looked up."""
+_DECIDERS = VERBS["DecideToolCall"].roles
 
 
 class _Decision(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -34,8 +37,10 @@ class _Decision(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 class _News(NamedTuple):
     messages: Sequence[ui.Message]
     """Those that the session does not have."""
-    after: int | None
-    """Where its events stood when it got the user's last message, if that is not new."""
+    key: str | None
+    """Of the user's last one among them."""
+    after: int
+    """Where its events stood when it got the user's last message that is not new."""
 
 
 async def run_agent(invoker: Invoker, exchange: HttpExchange, caller: Caller) -> None:
@@ -43,48 +48,63 @@ async def run_agent(invoker: Invoker, exchange: HttpExchange, caller: Caller) ->
     run = _read(await exchange.read())
     agent = unquote(exchange.scope["path_params"]["agent"])
     thread_key = digest("ag-ui", agent, run.thread_id)
-    await _open_thread(conversation, thread_key, run.thread_id)
+    opening = await _open_thread(conversation, thread_key, run.thread_id)
     session_id = conversation.session.get("id")
     resumed = [(entry, place) for entry in run.resume or () if (place := _own(entry.interrupt_id, session_id))]
     unused = {"state": run.state, "forwardedProps": run.forwarded_props, "resume": len(run.resume or ()) > len(resumed)}
     conversation.ignore([name for name, value in unused.items() if value] + ["unknown fields"] * bool(run.model_extra))
-
-    news = await _news(conversation, run.messages, thread_key)
-    decisions = [_decision(entry, place) for entry, place in resumed]
-    awaited = {call["call_id"] for call in conversation.session.get("awaiting", ())}
-    results = [each for each in run.messages if each.role == "tool" and each.tool_call_id in awaited]
-    said = [words for each in news.messages if each not in results and (words := _said(each))]
-    users = [each for each in news.messages if each.role == "user"]
     writer = RunWriter(conversation, run)
     async with conversation.replying(writer):
-        if users:
-            key, message = _key(thread_key, users[-1]), message_of(said)
-            await conversation.let_finish()
-            if not (results or conversation.session.get("pending")):
-                session_id = session_id or await _create_thread(conversation, thread_key, agent, run.thread_id)
-                await conversation.prompt(writer, key, message | _terms(run) | {"session_id": session_id})
-                return
-        elif not conversation.session.get("message_count"):
+        if opening:
+            await _continue(conversation, writer, run, resumed, await _news(conversation, run, thread_key, opening))
+            return
+        if not (key := _last_key(thread_key, run.messages)):
             raise ApiError("invalid_prompt", "messages: a thread begins with a message of the user's")
-        abandons = bool(resumed) and all(entry.status == "cancelled" for entry, _ in resumed)
-        if abandons and not caller.has("approver", "own_approver"):
-            await _abandon(conversation, decisions)
-            decisions = []
-            if users:
-                await conversation.prompt(writer, key, message | _terms(run) | {"session_id": session_id})
-                return
-        due = conversation.due([*decisions, *map(_result, results)])
-        if users:
-            await conversation.queue(key, message)
-        else:
-            given = [*decisions, *_last_results(run.messages, session_id, decisions)]
-            await conversation.require_given([each for each in given if each not in due][-MAX_NEW_MESSAGES:])
-        await conversation.answer(due)
-        if due or users:
-            news = _News((), conversation.session["last_sequence"])
-        elif resumed:
-            news = _News((), max(place.sequence for _, place in resumed))
-        await _catch_up(conversation, writer, run.messages, news.after or 0)
+        terms = _terms(run) | {"agent": agent, "metadata": {THREAD_LABEL: run.thread_id}}
+        await conversation.prompt(writer, DerivedKey.of(thread_key, key), _message(run.messages) | terms)
+
+
+async def _continue(
+    conversation: Conversation,
+    writer: RunWriter,
+    run: ui.RunAgentInput,
+    resumed: Sequence[tuple[ui.ResumeEntry, Bookmark]],
+    news: _News,
+) -> None:
+    if news.key:
+        await conversation.let_finish()
+    session, after = conversation.session, news.after
+    waiting = {call["call_id"] for call in (*session["pending"], *session["awaiting"])}
+    awaited = {call["call_id"] for call in session["awaiting"]}
+    results = [each for each in run.messages if each.role == "tool" and each.tool_call_id in awaited]
+    decisions = [_decision(entry, place) for entry, place in resumed]
+    message = _message([each for each in news.messages if each.role != "tool" or each.tool_call_id not in waiting])
+
+    # An owner who may not decide calls can still give up the turn.
+    if all(entry.status == "cancelled" for entry, _ in resumed) and not conversation.caller.has(*_DECIDERS):
+        if any(each.fits(call) for call in session["pending"] for each in decisions):
+            await conversation.call(
+                "CancelSessionTurn", session_id=session["id"], expected_revision=session["revision"]
+            )
+            waiting = set()
+        decisions = []
+    due = conversation.due([*decisions, *map(_result, results)])
+    if not news.key:
+        given = [*decisions, *_last_results(run.messages, session["id"], resumed)]
+        await conversation.require_given([each for each in given if each not in due])
+    elif not waiting:
+        await conversation.prompt(writer, news.key, message | _terms(run) | {"session_id": session["id"]})
+        return
+    elif not due and (unanswered := awaited & calls_in(run.messages)):
+        raise ApiError("invalid_state", f"messages: the call {min(unanswered)} needs its tool message first")
+    else:
+        await conversation.queue(news.key, message)
+    await conversation.answer(due)
+    if due or news.key:
+        after = session["last_sequence"]
+    elif resumed:
+        after = max(place.sequence for _, place in resumed)
+    await _catch_up(conversation, writer, run.messages, after)
 
 
 def _read(body: bytes) -> ui.RunAgentInput:
@@ -95,20 +115,16 @@ def _read(body: bytes) -> ui.RunAgentInput:
         raise ApiError("invalid_json", f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
 
 
-async def _open_thread(conversation: Conversation, key: str, thread_id: str) -> None:
-    """A key belongs to one principal, and so does the thread that it stands for."""
+async def _open_thread(conversation: Conversation, key: str, thread_id: str) -> Sent | None:
+    """Its first message was sent under the thread's key, which belongs to one principal as any key does."""
     try:
-        made = await conversation.earlier(key)
+        opening = await conversation.earlier(key)
+        if opening is None or await conversation.open(opening.session_id):
+            return opening
     except ApiError as error:
         if error.code != "not_found":
             raise
-        raise ApiError("not_found", f"the session of thread {quoted(thread_id)} was deleted; start another") from None
-    if made:
-        await conversation.open(made[0])
-
-
-async def _create_thread(conversation: Conversation, key: str, agent: str, thread_id: str) -> str:
-    return str((await conversation.call("CreateSession", key, agent=agent, metadata={THREAD_LABEL: thread_id}))["id"])
+    raise ApiError("not_found", f"the session of thread {quoted(thread_id)} was deleted; start another thread")
 
 
 def _own(given: str, session_id: str | None) -> Bookmark | None:
@@ -121,22 +137,26 @@ def _key(thread_key: str, message: ui.UserMessage) -> str:
     return digest(thread_key, message.id, content if isinstance(content, str) else [p.model_dump() for p in content])
 
 
-async def _news(conversation: Conversation, messages: Sequence[ui.Message], thread_key: str) -> _News:
+def _last_key(thread_key: str, messages: Sequence[ui.Message]) -> str | None:
+    return next((_key(thread_key, each) for each in reversed(messages) if each.role == "user"), None)
+
+
+async def _news(conversation: Conversation, run: ui.RunAgentInput, thread_key: str, opening: Sent) -> _News:
     """They begin with the user's first message after the last one that the session wrote or was sent."""
-    if not conversation.session.get("message_count"):
-        return _News(messages, None)
-    first, count = len(messages), 0
-    for index in reversed(range(len(messages))):
-        message = messages[index]
-        if _own(message.id, conversation.session["id"]):
+    first, keys, sent = len(run.messages), list[str](), None
+    for index in reversed(range(first)):
+        message = run.messages[index]
+        if _own(message.id, opening.session_id):
             break
         if message.role == "user":
-            if sent := await conversation.earlier(_key(thread_key, message)):
-                return _News(messages[first:], sent[1])
-            first, count = index, count + 1
-            if count > MAX_NEW_MESSAGES:
+            key = _key(thread_key, message)
+            if sent := opening if key == opening.fingerprint else await conversation.earlier(key):
+                break
+            if len(keys) == MAX_NEW_MESSAGES:
                 raise ApiError("invalid_prompt", f"messages: a run may bring {MAX_NEW_MESSAGES} new ones of the user's")
-    return _News(messages[first:], None)
+            first = index
+            keys.append(key)
+    return _News(run.messages[first:], keys[0] if keys else None, sent.after if sent else 0)
 
 
 async def _catch_up(conversation: Conversation, writer: RunWriter, messages: Sequence[ui.Message], after: int) -> None:
@@ -153,13 +173,6 @@ async def _catch_up(conversation: Conversation, writer: RunWriter, messages: Seq
     await conversation.follow(
         writer, after, lambda ending: not ending.waiting and ending.payload.get("reason") != "uncertain"
     )
-
-
-async def _abandon(conversation: Conversation, denials: Sequence[CallAnswer]) -> None:
-    """An owner who may not decide calls can still give up the turn."""
-    session = conversation.session
-    if any(each.fits(call) for call in session["pending"] for each in denials):
-        await conversation.call("CancelSessionTurn", session_id=session["id"], expected_revision=session["revision"])
 
 
 def _terms(run: ui.RunAgentInput) -> Json:
@@ -189,13 +202,17 @@ def _result(message: ui.ToolMessage) -> CallAnswer:
 
 
 def _last_results(
-    messages: Sequence[ui.Message], session_id: str | None, decisions: Sequence[CallAnswer]
+    messages: Sequence[ui.Message], session_id: str, resumed: Sequence[tuple[ui.ResumeEntry, Bookmark]]
 ) -> list[CallAnswer]:
     """The client's own since the model last spoke. Some front ends put a stand-in there for a call that they decide."""
     start = max((index + 1 for index, each in enumerate(messages) if each.role in ("assistant", "user")), default=0)
-    decided = {each.call_id for each in decisions}
+    decided = {place.call_id for _, place in resumed}
     results = [each for each in messages[start:] if each.role == "tool" and not _own(each.id, session_id)]
     return [_result(each) for each in results if each.tool_call_id not in decided]
+
+
+def _message(messages: Sequence[ui.Message]) -> Json:
+    return message_of([said for each in messages if (said := _said(each))])
 
 
 def _said(message: ui.Message) -> Said | None:

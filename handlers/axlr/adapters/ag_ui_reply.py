@@ -38,7 +38,7 @@ class RunWriter(Writer):
         if restate:
             self._emit(ui.MessagesSnapshotEvent(messages=list(messages)))
         self._messages = {message.id for message in messages}
-        self._calls = {call.id for each in messages if each.role == "assistant" for call in each.tool_calls or ()}
+        self._calls = calls_in(messages)
         self._results = {each.tool_call_id for each in messages if each.role == "tool"}
 
     async def write(self, event: TurnEvent) -> None:
@@ -149,6 +149,10 @@ class RunWriter(Writer):
             response_schema=DECISION_SCHEMA,
             metadata={name: call[name] for name in shown if call.get(name) is not None},
         )
+
+
+def calls_in(messages: Sequence[ui.Message]) -> set[str]:
+    return {call.id for each in messages if each.role == "assistant" for call in each.tool_calls or ()}
 
 
 def _usage(usage: Json | None) -> list[ui.TokenUsage] | None:

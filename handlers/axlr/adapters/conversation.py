@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import json
 
@@ -17,6 +17,15 @@ from axlr.transports.invoker import Invoker
 from axlr.transports.validation import validate
 from axlr.verbs.types import DerivedKey, Listener
 from axlr_contract.verbs import VERBS
+
+MAX_REPEATED_ANSWERS = 256
+
+
+class Sent(NamedTuple):
+    session_id: str
+    after: int
+    """Where the session's events stood."""
+    fingerprint: str
 
 
 class Conversation:
@@ -33,19 +42,19 @@ class Conversation:
         """However many verbs a request takes, it counts once against the caller's rate."""
         verb = VERBS[name]
         self.caller.require(verb.roles)
-        arguments, key = validate(verb, arguments | ({"idempotency_key": key} if key else {}))
+        arguments, _ = validate(verb, arguments | ({"idempotency_key": str(key)} if key else {}))
         counts, self._counted = not self._counted, True
-        derived = DerivedKey(key) if key else None
+        derived = DerivedKey.of(key) if key and not isinstance(key, DerivedKey) else key
         reply = await self._invoker.run(verb, self.caller, arguments, derived, listener, counts=counts)
         return json.decode(reply.body or b"{}", type=Json)
 
-    async def earlier(self, key: str) -> tuple[str, int] | None:
-        """If a session was made or sent a message under this key: its id, and where its events then stood."""
-        if (body := await self._invoker.earlier_reply(self.caller, DerivedKey(key))) is None:
+    async def earlier(self, key: str) -> Sent | None:
+        """The message that was sent under this key, if one was."""
+        if not (used := await self._invoker.earlier_use(self.caller, key)):
             return None
-        reply = json.decode(body)
-        after = reply["events_url"].rpartition("=")[2] if "events_url" in reply else reply.get("after", 0)
-        return reply.get("session_id") or reply["id"], int(after)
+        reply = json.decode(used.body or b"{}")
+        after = reply["events_url"].rpartition("=")[2] if "events_url" in reply else reply["after"]
+        return Sent(reply["session_id"], int(after), used.fingerprint.hex())
 
     async def open(self, session_id: str) -> bool:
         """False unless the session is the caller's own. Not even an admin can tell another's from none."""
@@ -83,6 +92,8 @@ class Conversation:
 
     async def require_given(self, answers: Sequence[CallAnswer]) -> None:
         """These are not due. That is in order only if they repeat what has happened."""
+        if len(answers) > MAX_REPEATED_ANSWERS:
+            raise ApiError("invalid_arguments", f"a request may repeat {MAX_REPEATED_ANSWERS} answers of one step")
         for each in answers:
             call = await self._look_up("GetToolCall", call_id=each.call_id)
             if call.get("owner") != self.caller.principal_id or not each.agrees_with(call):
@@ -134,6 +145,16 @@ class Conversation:
             if not page["events"]:
                 return
             after = page["next_sequence"]
+
+    async def prompts(self) -> list[Json]:
+        """The user's messages in the transcript."""
+        found: list[Json] = []
+        after: int | None = 0
+        while after is not None:
+            page = await self.call("GetSession", session_id=self.session["id"], after_message=after)
+            found += [message for message in page["messages"] if message["role"] == "user"]
+            after = page.get("next_after_message")
+        return found
 
     async def _relay(self, verb: str, key: str | None, relay: EventRelay, arguments: Json) -> None:
         async def send(batch: Sequence[Event]) -> None:

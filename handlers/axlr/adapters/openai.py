@@ -9,7 +9,6 @@ from axlr.adapters.conversation import Conversation
 from axlr.adapters.inputs import digest, message_of
 from axlr.adapters.openai_reply import SERVER_LABEL, ResponseWriter
 from axlr.adapters.openai_request import InputItem, ResponseRequest, invalid, read
-from axlr.adapters.relay import TurnEvent
 from axlr.core.caller import Caller
 from axlr.core.values import Json, new_id
 from axlr.transports.exchange import HttpExchange
@@ -73,7 +72,7 @@ async def _start(conversation: Conversation, request: ResponseRequest, writer: R
         raise invalid("input", "there is no message")
     if conversation.exchange.header("idempotency-key"):
         earlier = await conversation.earlier(attempt := key)
-        session_id = earlier and earlier[0]
+        session_id = earlier.session_id if earlier else None
     else:
         attempt, session_id = new_id(), await _retried_session(conversation, key)
     if session_id and await conversation.open(session_id):
@@ -107,42 +106,52 @@ async def _retried_session(conversation: Conversation, key: str) -> str | None:
 async def _continue(
     conversation: Conversation, request: ResponseRequest, writer: ResponseWriter, key: str, predecessor: Bookmark
 ) -> None:
-    session_id, items = predecessor.session_id, request.items
-    places = [place if (place := item.place) and place.session_id == session_id else None for item in items]
-    answered = [(item, place) for item, place in zip(items, places, strict=True) if place and item.answers]
-    known = max((at + 1 for at, place in enumerate(places) if place and not items[at].answers), default=0)
-    new = [item for item, place in zip(items[known:], places[known:], strict=True) if not place]
-    if any(item.answers for item in new):
-        raise invalid("input", "an output or an approval is for no call of the previous response")
-    message = _message(new)
-
-    answers = [item.answer(place) for item, place in answered]
-    due = conversation.due(answers)
-    pause = max((place.sequence for _, place in answered), default=0)
-    if any(place and not item.answers and place.sequence > pause for item, place in zip(items, places, strict=True)):
-        pause = 0  # The history goes on after its last answer.
-    latest = [each for each, (_, place) in zip(answers, answered, strict=True) if place.sequence == pause]
-    await conversation.require_given([each for each in latest if each not in due])
-    writer.approval_ids = {place.call_id: item.approval_request_id for item, place in answered}
-
-    def ends_reply(ending: TurnEvent) -> bool:
-        return not any(each.fits(call) for call in ending.waiting for each in (*due, *latest))
-
     session = conversation.session
-    moved_on = not predecessor.is_latest(session)
-    earlier = await conversation.earlier(key) if message and (moved_on or session["queued"]) else None
-    if message and not earlier and not due:
-        await _prompt(conversation, writer, key, predecessor, message | request.terms)
-        return
+    places = [place if (place := item.place) and place.session_id == session["id"] else None for item in request.items]
+    message = _message(await _new_items(conversation, request.items, places))
+    own = [(item, place) for item, place in zip(request.items, places, strict=True) if place]
+    answers = [(item.answer(place), place) for item, place in own if item.answers]
+    writer.approval_ids = {place.call_id: item.approval_request_id for item, place in own if item.answers}
+
+    # An answer that is not due is an old one of a resent history, unless nothing newer follows it.
+    newest = max((place.sequence for _, place in own), default=0)
+    latest = [answer for answer, place in answers if place.sequence == newest]
+    due = conversation.due([answer for answer, _ in answers])
+    await conversation.require_given([answer for answer in latest if answer not in due])
     if not (message or due or latest):
         raise invalid("input", "there is no new message, output or approval")
-    if message and not earlier:
-        await conversation.queue(key, message)
+
+    after = newest if latest and not message else session["last_sequence"]
+    if message:
+        could_repeat = session["queued"] or not predecessor.is_latest(session)
+        if could_repeat and (sent := await conversation.earlier(key)):
+            after = sent.after
+            await conversation.open(sent.session_id)
+        elif due or (session["pending"] and session["status"] == "interrupted"):  # No response has listed these.
+            await conversation.queue(key, message)
+        else:
+            await _prompt(conversation, writer, key, predecessor, message | request.terms)
+            return
     await conversation.answer(due)
-    if earlier and earlier[0] != session_id:
-        await conversation.open(earlier[0])
-    after = earlier[1] if earlier else session["last_sequence"] if message or not pause else pause
-    await conversation.follow(writer, after, ends_reply)
+    given = (*due, *latest)
+    await conversation.follow(writer, after, lambda end: not any(a.fits(call) for call in end.waiting for a in given))
+
+
+async def _new_items(
+    conversation: Conversation, items: list[InputItem], places: list[Bookmark | None]
+) -> list[InputItem]:
+    """Those after the last one that the session wrote, other than answers to its calls."""
+    own = [index for index, place in enumerate(places) if place]
+    start = max((index + 1 for index in own if not items[index].answers), default=0)
+    # The AI SDK may leave an approval's request out. Then only its text tells that the prompt before it is not new.
+    if unsure := [index for index in range(start, max(own, default=0)) if items[index].role == "user"]:
+        prompts = {prompt["content"] for prompt in await conversation.prompts()}
+        if (_message(items[start : unsure[-1] + 1]) or {}).get("prompt") in prompts:
+            start = unsure[-1] + 1
+    new = [item for item, place in zip(items[start:], places[start:], strict=True) if not place]
+    if any(item.answers for item in new):
+        raise invalid("input", "an output or an approval is for no call of the previous response")
+    return new
 
 
 async def _prompt(
@@ -168,14 +177,8 @@ async def _branch_point(conversation: Conversation, place: Bookmark) -> int | No
     else:
         return None
     # The event does not name its prompt, but one commit has stamped both.
-    started, prompts = datetime.fromisoformat(event.time), []
-    after: int | None = 0
-    while after is not None:
-        page = await conversation.call("GetSession", session_id=place.session_id, after_message=after)
-        prompts += [(each["seq"], each["time"]) for each in page["messages"] if each["role"] == "user"]
-        after = page.get("next_after_message")
-    seq, _ = min(prompts, key=lambda prompt: abs(datetime.fromisoformat(prompt[1]) - started))
-    return int(seq) - 1
+    started, prompts = datetime.fromisoformat(event.time), await conversation.prompts()
+    return int(min(prompts, key=lambda prompt: abs(datetime.fromisoformat(prompt["time"]) - started))["seq"]) - 1
 
 
 def _message(items: list[InputItem]) -> Json | None:

@@ -12,7 +12,7 @@ from axlr.transports.refusals import openai_error
 
 SERVER_LABEL = "axlr"
 FAILED_AFTER_WORK = 424
-"""The AI SDK retries any 5xx, whatever `x-should-retry` says."""
+"""The AI SDK retries any 5xx, and a stream's early `server_error`, whatever `x-should-retry` says."""
 
 
 class ResponseWriter(Writer):
@@ -67,7 +67,7 @@ class ResponseWriter(Writer):
             await self.exchange.reply(200, json.encode(self._response))
 
     async def fail(self, code: str, message: str) -> None:
-        error = openai_error(500, code, message)
+        error = openai_error(FAILED_AFTER_WORK, code, message)
         if not (self.streams and self._response):
             self.exchange.reply_headers.append((b"x-should-retry", b"false"))
             await self.exchange.reply(FAILED_AFTER_WORK, json.encode(error))

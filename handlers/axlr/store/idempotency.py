@@ -47,6 +47,7 @@ def check(principal: str, key: str, fingerprint: bytes, body: bytes | None, fiel
 
 class Used(NamedTuple):
     body: bytes | None
+    fingerprint: bytes
 
 
 class Key(NamedTuple):
@@ -55,16 +56,16 @@ class Key(NamedTuple):
     fingerprint: bytes
     reply_fields: Collection[str] = ()
 
-    async def earlier_use(self, database: Database) -> Used | None:
+    async def earlier_use(self, database: Database, *, by_any_request: bool = False) -> Used | None:
         for fingerprint, session_id, body in await database.fetch(_FIND, principal=self.principal, key=self.key):
             if session_id == _ERASED:
                 raise ApiError("not_found", "the idempotency key was used, and what it made has been erased")
-            if fingerprint != self.fingerprint and len(fingerprint) == FINGERPRINT_BYTES:
+            if not by_any_request and fingerprint != self.fingerprint and len(fingerprint) == FINGERPRINT_BYTES:
                 raise ApiError("idempotency_conflict", "the idempotency key was used for a different request")
             if session_id and not session_id.startswith(_CALL_OF):
                 await records.session_record(database, session_id)  # 404 once the session is deleted
             check(self.principal, self.key, fingerprint, body, self.reply_fields)
-            return Used(body)
+            return Used(body, fingerprint)
         return None
 
     def use(self, session_id: str | None, body: bytes | None) -> Write:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from axlr.auth.authenticator import Authenticator
 from axlr.core.caller import Caller
 from axlr.core.values import Json
+from axlr.store.idempotency import Used
 from axlr.transports.envelope import Envelope, error_envelope
 from axlr.transports.validation import parse, usable_request_id, validate
-from axlr.verbs.dispatch import earlier_reply, invoke
+from axlr.verbs.dispatch import earlier_use, invoke
 from axlr.verbs.service import Service
-from axlr.verbs.types import DerivedKey, Listener, VerbReply
+from axlr.verbs.types import Listener, VerbReply
 from axlr_contract.verbs import Verb
 
 
@@ -40,8 +41,8 @@ class Invoker:
             )
         return await invoke(self._service, verb, caller, arguments, key, counts=counts)
 
-    async def earlier_reply(self, caller: Caller, key: DerivedKey) -> bytes | None:
-        return await earlier_reply(self._service, caller, key)
+    async def earlier_use(self, caller: Caller, key: str) -> Used | None:
+        return await earlier_use(self._service, caller, key)
 
     async def answer(
         self,

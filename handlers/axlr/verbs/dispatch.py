@@ -22,7 +22,7 @@ from axlr.core.errors import ApiError
 from axlr.core.values import Json
 from axlr.runner import limits
 from axlr.store.database import StorageError
-from axlr.store.idempotency import Key
+from axlr.store.idempotency import Key, Used
 from axlr.verbs.client_calls import require_claim_holds
 from axlr.verbs.command import VerbRequest
 from axlr.verbs.service import Service
@@ -100,10 +100,9 @@ async def invoke(
         raise ApiError("internal_error", "the request broke; the server's log has the cause") from None
 
 
-async def earlier_reply(service: Service, caller: Caller, key: DerivedKey) -> bytes | None:
-    """What a repeat under this key would be answered from, if the key has been used."""
-    used = await Key(caller.principal_id, str(key), key.fingerprint).earlier_use(service.database)
-    return used.body if used else None
+async def earlier_use(service: Service, caller: Caller, key: str) -> Used | None:
+    """Of a derived key, by whichever request."""
+    return await Key(caller.principal_id, key, b"").earlier_use(service.database, by_any_request=True)
 
 
 def _key(caller: Caller, verb: Verb, request: BaseModel, key: str | None) -> Key | None:

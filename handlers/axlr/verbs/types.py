@@ -10,10 +10,18 @@ from axlr.core.events import Event
 class DerivedKey(str):
     """An idempotency key that an adapter has made from its client's request.
 
-    It stands for that request by itself, so a repeat gets the first reply even if the verb's arguments now differ.
+    The adapter's `fingerprint` stands for that request, so a repeat gets the first reply even if the verb's arguments
+    now differ.
     """
 
-    fingerprint = bytes(range(32))
+    fingerprint: bytes
+
+    @classmethod
+    def of(cls, key: str, digest: str | None = None) -> "DerivedKey":
+        """From SHA-256 digests in hex. With no second one, the key says all."""
+        made = cls(key)
+        made.fingerprint = bytes.fromhex(digest or key)
+        return made
 
 
 class VerbReply(NamedTuple):
