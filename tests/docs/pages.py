@@ -10,14 +10,12 @@ _HELM = "is values for Helm; tests/deploy/test_chart.py renders it"
 
 NOT_RUN = {
     ("../README.md", "python3 dev serve"): "installs from the package index, and " + _SUITE,
-    ("backups.md", "state copy"): "needs PostgreSQL, and serves until it is stopped",
     ("cluster.md", "--no-http"): "needs a cluster",
     ("coding-agent.md", "Fix it."): "needs a real model; tests/tools/test_coding_agent.py scripts one",
     ("deploy.md", "docker build"): "needs Docker",
     ("deploy.md", "helm install"): "needs a Kubernetes cluster",
     ("deploy.md", "image:"): _HELM,
     ("deploy.md", "ingress:"): _HELM,
-    ("model-checks.md", "axlrctl models check"): "needs a real model",
     ("model-checks.md", "tests.tasks"): "needs a real model",
     ("performance.md", "tests.bench.scale"): _BENCHMARK,
     ("sdks.md", "openapi-python-client generate"): _SDKS,
@@ -46,6 +44,7 @@ git -C ~/shop -c user.name=A -c user.email=a@example.com commit -qm Begin
 GIVEN = {
     "../README.md": 'ln -s "$(python -c "import sys; print(sys.prefix)")" .venv',
     "axlrctl.md": f"{_CERTIFICATES}; mv admin.crt alice.crt; mv admin.key alice.key",
+    "backups.md": """jq '.database_url = env.DATABASE_URL' "$AXLR_CONFIG" > postgres.yaml""",
     "coding-agent.md": _SHOP,
     "embedding.md": """
         jq '.api_listen = "127.0.0.1:0" | .probe_listen = .api_listen | .state_dir += "-embedded"' \\
@@ -57,12 +56,20 @@ GIVEN = {
         cp "$AXLR_CA_FILE" /etc/axlr/kmp/ca.crt
         cp "$AXLR_CERT_FILE" /etc/axlr/kmp/tls.crt; cp "$AXLR_KEY_FILE" /etc/axlr/kmp/tls.key
     """,
+    "model-checks.md": """
+        jq '.providers = [{id: "local", type: "openai-completions", base_url: env.PROVIDER_URL}]
+            | .models = [{id: "qwen", provider: "local", provider_model_id: env.MODEL}]
+            | .defaults.model = "qwen"' "$AXLR_CONFIG" > changed && mv changed "$AXLR_CONFIG"
+    """,
     "python.md": _CERTIFICATES,
     "sandbox.md": "mkdir -p /home/build/.cargo/bin",
     "single-sign-on.md": _CERTIFICATES,
     "workspaces.md": _SHOP,
 }
-"""Shell commands that run before the page's. As in its blocks, paths such as /srv lead into the test's own folder."""
+"""Shell commands that run before the page's. As in its blocks, paths such as /srv lead into the test's own folder.
+
+They may use DATABASE_URL, an empty PostgreSQL database, and PROVIDER_URL, a simulated provider that serves MODEL.
+"""
 
 PRINTS = {
     "../README.md": ["+Hello", "The call succeeded", "event: approval.required", "event: turn.completed", "succeeded"],
@@ -71,12 +78,14 @@ PRINTS = {
     "approvals.md": ["+Hello", "draft.txt"],
     "attachments.md": ['I was given "sales.csv"', 'I was given "notes.txt"'],
     "axlrctl.md": ["# Sample workspace", "1 1 6 hello.txt", "Buy milk.", "prod"],
+    "backups.md": ["monday.axlr", "Restored", "Copied", "Intact"],
     "conversations.md": ["shipped", "The call succeeded:\nShip it"],
     "delegation.md": ["reviewer wants local_read", "# Sample workspace"],
     "embedding.md": ["[demo", "501"],
     "grpc.md": ["turn.completed\ncomplete\n"],
     "identity.md": ["session_client", "[demo", "/srv/tls/clients/ci.crt", "Revoked ci"],
     "mcp.md": ["turn.completed\ncomplete\n"],
+    "model-checks.md": ["It answers from the call's result."] * 2,
     "operations.md": ["notes.txt", "Intact"],
     "permissions.md": ["# Sample workspace", "permission_denied"],
     "products.md": ["Looked up A1", "Asking a person about refund", "Refunded 1999 cents of A1", "Reply("],
