@@ -40,9 +40,9 @@ class Definition:
     def is_for(self, caller: Caller) -> bool:
         """A `*` at the end of an entry stands for any rest."""
         who = caller.principal_id
-        return caller.has("admin") or any(
-            who.startswith(entry[:-1]) if entry.endswith("*") else who == entry for entry in self.principals
-        )
+        if "*" in self.principals or caller.has("admin"):
+            return True
+        return any(who.startswith(entry[:-1]) if entry.endswith("*") else who == entry for entry in self.principals)
 
 
 def define(

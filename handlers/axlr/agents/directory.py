@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache, lru_cache
+
+from msgspec import Struct
 
 from axlr.agents.definitions import NO_WORKSPACE, Definition, define
 from axlr.agents.delegates import DELEGATE_TOOL, delegate_faults, delegate_tool
@@ -36,8 +37,7 @@ _NOWHERE = Workspace(os.devnull)
 """For an agent with no workspace. It has no tool that needs one, and nothing can be opened below this."""
 
 
-@dataclass(frozen=True, slots=True)
-class Agent:
+class Agent(Struct, frozen=True):
     """All that one step of a session needs, as of now."""
 
     model: Model
@@ -91,6 +91,7 @@ class Agents:
             raise ConfigError(dict.fromkeys(faults))
         self._executor = config.tools.native_executor_id if config.database_url else None
         self._narrowed = lru_cache(maxsize=REMEMBERED_SELECTIONS)(Selection.narrowed)
+        self._latest_gates: dict[str, Gate] = {}
         self._prompts = SystemPrompts(config)
         self._catalogue = catalogue
 
@@ -132,10 +133,12 @@ class Agents:
     def gate(self, record: SessionRecord | None = None) -> Gate:
         """A session's tools, rules and workspace; or with no record, those of direct calls. It needs no model."""
         agent = self.definition(record.agent if record else DEFAULT_AGENT)
-        tools = agent.tools
+        tools, workspace = agent.tools, self._workspace(agent, record)
         if record and record.tools is not None:
             tools = self._narrowed(tools, tuple(record.tools))
-        gate = Gate(tools, Scope(self._workspace(agent, record), agent.rules), self._executor, agent.id)
+        gate = self._latest_gates.get(agent.id)
+        if gate is None or gate.tools is not tools or gate.scope.workspace is not workspace:
+            gate = self._latest_gates[agent.id] = Gate(tools, Scope(workspace, agent.rules), self._executor, agent.id)
         return with_client_tools(gate, record.client_tools) if record and record.client_tools else gate
 
     def budget(self, record: SessionRecord) -> Budget | None:

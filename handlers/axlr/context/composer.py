@@ -1,9 +1,8 @@
 """Puts a session's system prompt, history and tools together as a request, and says how large it is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from msgspec import json
+from msgspec import Struct, json
 
 from axlr.agents.directory import Agent
 from axlr.config import Config
@@ -19,8 +18,7 @@ from axlr.store.database import Database
 from axlr.tools.files.seen import Sight
 
 
-@dataclass(frozen=True, slots=True)
-class Composed:
+class Composed(Struct, frozen=True):
     request: ModelRequest
     estimate: int
     """Its tokens, judged from its bytes."""

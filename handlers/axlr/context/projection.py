@@ -175,7 +175,7 @@ class Histories:
             history = History(model, start, reasoning_from)
         entries = await records.log_entries(self._database, record.id, history.through, end)
         for count, entry in enumerate(in_view(entries, start), 1):
-            history.add(entry, await blobs.load(self._database, entry.media))
+            history.add(entry, await blobs.load(self._database, media) if (media := entry.media) else None)
             if count % ENTRIES_AT_ONCE == 0:
                 await asyncio.sleep(0)
         history.through = end

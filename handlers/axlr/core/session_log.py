@@ -21,8 +21,8 @@ class SessionLog(Work):
     record: SessionRecord
 
     def __init__(self, record: SessionRecord, calls: list[Call]) -> None:
-        super().__init__(record.id, record.owner, record.claim, calls)
         self.record = record
+        super().__init__(record.id, record.owner, record.claim, calls)
 
     @property
     def cancelling(self) -> bool:

@@ -72,6 +72,7 @@ class Work(ABC):
 
     def __init__(self, work_id: str, owner: str, claim: Claim, calls: list[Call]) -> None:
         self.id = work_id
+        self.ref = Ref(work_id, work_id if self.record else None)
         self.owner = owner
         self.claim = claim
         self.calls = calls
@@ -79,10 +80,6 @@ class Work(ABC):
         self.change = Change()
         self.unfinished: Entry | None = None
         """The text of a model step that was cut short. It is kept if the turn now ends early."""
-
-    @property
-    def ref(self) -> Ref:
-        return Ref(self.id, self.id if self.record else None)
 
     @property
     def busy(self) -> bool:

@@ -4,8 +4,9 @@ Bounds and patterns are left to our own check. A schema whose answers such a gra
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from axlr.core.pointers import referenced
 from axlr.core.values import Json

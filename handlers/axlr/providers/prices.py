@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from axlr.core.usage import UNMETERED, Usage
@@ -19,8 +19,7 @@ _WRITE_FACTOR = 1.25
 _HOUR_WRITE_FACTOR = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Bill:
+class Bill(Struct, frozen=True):
     """What a provider reports of one request. Its input includes the cache writes, and those the ones for an hour."""
 
     usage: Usage = UNMETERED

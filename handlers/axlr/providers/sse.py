@@ -4,8 +4,6 @@ A stream is read in batches of all that has arrived. httpx2's EventSource pulls 
 batch ends, and one for each batch costs 25 µs, which is more than all the rest of a delta's work here.
 """
 
-from codecs import BOM_UTF8
-
 from axlr.providers.types import ProviderError
 
 EVENT_BYTES = 16 << 20
@@ -16,8 +14,7 @@ class Events:
     def __init__(self) -> None:
         self._unended = bytearray()
         self._after_cr = False
-        self._first_line = True
-        self._data: list[bytes] = []
+        self._encoding = "utf-8-sig"
         self._total = 0
         self._last_event_at = 0
 
@@ -28,29 +25,26 @@ class Events:
             raise ProviderError(f"the provider sent an event of more than {EVENT_BYTES >> 20} MiB")
         if self._total > STREAM_BYTES:
             raise ProviderError(f"the provider's stream is longer than {STREAM_BYTES >> 20} MiB")
-        found, parts = [], self._data
-        for line in self._lines(data):
-            if not line:
-                if event := b"\n".join(parts):
-                    found.append(event.decode("utf-8", "replace"))
-                parts.clear()
-            elif line[:5] == b"data:":
-                parts.append(line[5:].removeprefix(b" "))
-        if found:
+        unended = self._unended
+        searched = len(unended) - 1 if unended else 0
+        unended += self._with_line_feeds(data) if self._after_cr or b"\r" in data else data
+        if (end := unended.rfind(b"\n\n", searched)) < 0:
+            return []
+        events = unended[:end].decode(self._encoding, "replace").split("\n\n")
+        del unended[: end + 2]
+        self._encoding = "utf-8"
+        # Most events are one line of data.
+        found = [each[6:] if each[:6] == "data: " and "\n" not in each else _data_of(each) for each in events]
+        if found := list(filter(None, found)):
             self._last_event_at = self._total
         return found
 
-    def _lines(self, data: bytes) -> list[bytes]:
-        """As in SSE, only CR, LF and CRLF end a line of bytes."""
-        if not data:
-            return []
-        lines = (data.removeprefix(b"\n") if self._after_cr else data).splitlines()
-        self._after_cr = data.endswith(b"\r")
-        rest = b"" if data.endswith((b"\n", b"\r")) else lines.pop()
-        if lines and (self._unended or self._first_line):
-            line = bytes(self._unended) + lines[0]
-            lines[0] = line.removeprefix(BOM_UTF8) if self._first_line else line
-            self._first_line = False
-            self._unended.clear()
-        self._unended += rest
-        return lines
+    def _with_line_feeds(self, data: bytes) -> bytes:
+        """CR and CRLF end a line too, and a CRLF may be split between two reads."""
+        rest = data.removeprefix(b"\n") if self._after_cr else data
+        self._after_cr = data.endswith(b"\r") if data else self._after_cr
+        return rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _data_of(event: str) -> str:
+    return "\n".join([line[5:].removeprefix(" ") for line in event.split("\n") if line[:5] == "data:"])

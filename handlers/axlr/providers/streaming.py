@@ -5,9 +5,11 @@ import logging
 import re
 from collections.abc import AsyncGenerator
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
+
+from msgspec.structs import replace
 
 from axlr.providers import profiles
 from axlr.providers.answer import StreamedAnswer

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec import Struct
 from msgspec.json import encode
 
 from axlr.core.content import Text, text_of
@@ -13,8 +14,7 @@ from axlr.core.values import Json
 Role = Literal["user", "assistant", "tool"]
 
 
-@dataclass(frozen=True, slots=True)
-class ModelCall:
+class ModelCall(Struct, frozen=True):
     """From a model, `id` is the provider's own and may be empty or reused. To a model, it is unique in the request."""
 
     id: str
@@ -72,8 +72,7 @@ class ToolSet:
     """The wires' cache."""
 
 
-@dataclass(frozen=True, slots=True)
-class ModelRequest:
+class ModelRequest(Struct, frozen=True):
     session_id: str
     system: str
     items: Sequence[Item]
@@ -97,8 +96,7 @@ class ModelRequest:
         return size
 
 
-@dataclass(frozen=True, slots=True)
-class ModelReply:
+class ModelReply(Struct, frozen=True):
     """A whole model step. All of its text is valid Unicode."""
 
     text: str
@@ -123,8 +121,7 @@ class Retry:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Piece:
+class Piece(Struct, frozen=True):
     """All that arrived since the last piece was taken, adjacent deltas joined. The last piece has the `reply`."""
 
     deltas: Sequence[Delta]

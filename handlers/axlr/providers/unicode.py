@@ -8,7 +8,7 @@ import msgspec
 
 def repaired_text(text: str) -> str:
     """Joins the halves of a pair, and puts U+FFFD for any other surrogate."""
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    return text if text.isascii() else text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def repaired(value: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from msgspec.json import encode
 
 from axlr.config.provider_types import WireName
@@ -22,8 +23,7 @@ NO_REASONING = " "
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+class Settings(Struct, frozen=True):
     """What the model's configuration and the request together ask for."""
 
     model: str

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from axlr.agents.directory import Agents
@@ -93,18 +92,7 @@ async def _dispatch(
     agents = run.components.agents
     gate, database = agents.gate(run.work.record), run.components.store.database
     tool = gate.tools.bound(call.identity) if call.identity else None
-    invocation = Invocation(
-        gate.scope,
-        call.arguments,
-        call.owner,
-        call.session_id,
-        call.by_policy,
-        audit,
-        call_id=call.call_id,
-        agent=call.agent,
-        emit=emit,
-        turn_is_over=lambda: run.past_deadline and not run.cancelled,
-    )
+    basis = None
     try:
         if tool is None or tool.unavailable_reason:
             refusal = gate.tools.unavailable(call.tool)
@@ -120,7 +108,7 @@ async def _dispatch(
                 moved = has_moved(call.basis, fresh.basis)
                 if (moved or not granted) and (warning := change_since(call.basis, call.diff, fresh)):
                     return lambda work: work.show_again(_stored(work, call), warning, fresh.basis, fresh.diff)
-                invocation = replace(invocation, basis=fresh.basis if tool.preview else None)
+                basis = fresh.basis if tool.preview else None
             _require_current(run, agents)
             if run.stopping:
                 raise CutShortError
@@ -130,6 +118,19 @@ async def _dispatch(
                 await run.commit(lambda work: work.fence(_stored(work, call)))
             if await gate.forbids(tool, call):
                 return outcome.NO_LONGER_PERMITTED
+            invocation = Invocation(
+                gate.scope,
+                call.arguments,
+                call.owner,
+                call.session_id,
+                call.by_policy,
+                audit,
+                call_id=call.call_id,
+                agent=call.agent,
+                emit=emit,
+                basis=basis,
+                turn_is_over=lambda: run.past_deadline and not run.cancelled,
+            )
             return await _invoke(tool, invocation)
     except ToolUnavailableError as error:
         return outcome.failed("tool_unavailable", f"{call.tool} did not run: {error}")

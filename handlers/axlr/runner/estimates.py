@@ -1,8 +1,7 @@
 """What a request has probably used when its provider does not say. Most say so only at the end of a stream."""
 
-from dataclasses import replace
-
-from msgspec import json, structs
+from msgspec import json
+from msgspec.structs import replace
 
 from axlr.context.projection import IMAGE_BYTES_PER_TOKEN, IMAGE_TOKENS
 from axlr.context.text import BYTES_PER_TOKEN, size
@@ -25,7 +24,8 @@ class Tally:
 
     def saw(self, piece: Piece) -> Piece:
         """The piece, with an estimate in a reply that has no usage."""
-        self._output_bytes += sum(size(text) for _, text in piece.deltas)
+        for _, text in piece.deltas:
+            self._output_bytes += size(text)
         if (reply := piece.reply) is None:
             self._usage = None if piece.retry else UNMETERED
             return piece
@@ -49,4 +49,4 @@ class Tally:
         received = self._output_bytes // BYTES_PER_TOKEN
         likely = Usage(requests=1, input_tokens=sent, output_tokens=received)
         cost = self._model.cost_of(likely) if usage.cost_usd is None else None
-        return structs.replace(usage, estimated_tokens=sent + received, estimated_cost_usd=cost or 0)
+        return replace(usage, estimated_tokens=sent + received, estimated_cost_usd=cost or 0)

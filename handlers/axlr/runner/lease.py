@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Generic, TypeVar, cast
 
 from axlr.core.errors import ApiError
@@ -37,29 +38,26 @@ class Lease(Generic[W]):
 
     async def commit(self, change: Callable[[W], Awaitable[None]]) -> None:
         """Exactly once, waiting out any storage failure. `change` may be called more than once."""
-        async with self._writing:  # Calls that overlap share the lease, and its writes are numbered in order.
-            if not self.held:
-                raise LeaseLostError
-            await self._commit(change)
-
-    async def _commit(self, change: Callable[[W], Awaitable[None]]) -> None:
-        number = self._writes = self._writes + 1
 
         async def attempt(transaction: Transaction) -> tuple[W, bool]:
             work = self._checked(await transaction.edit(self.ref, trust_memory=True))
-            if work.claim.writes == number:  # an earlier attempt took effect, and its reply was lost
+            if work.claim.writes == self._writes:  # an earlier attempt took effect, and its reply was lost
                 transaction.leave_unchanged()
                 return work, work.busy
             if not work.busy:
                 raise LeaseLostError
-            work.claim.count_write(number)
+            work.claim.count_write(self._writes)
             await change(work)
             return work, work.busy and work.claim.epoch == self.epoch
 
-        try:
-            self.work, self.held = await outlast_failures(lambda: self._store.transact(attempt), self.ref.id)
-        except ApiError as error:
-            raise LeaseLostError from error  # it was deleted, so it had ended
+        async with self._writing:  # Calls that overlap share the lease, and its writes are numbered in order.
+            if not self.held:
+                raise LeaseLostError
+            self._writes += 1
+            try:
+                self.work, self.held = await outlast_failures(partial(self._store.transact, attempt), self.ref.id)
+            except ApiError as error:
+                raise LeaseLostError from error  # it was deleted, so it had ended
 
     def give_way(self, seconds: float) -> None:
         """Write nothing for a while, so that a command on another node can."""
@@ -73,4 +71,4 @@ class Lease(Generic[W]):
     def _checked(self, work: Work) -> W:
         if work.claim.epoch != self.epoch:
             raise LeaseLostError
-        return cast(W, work)
+        return cast("W", work)

@@ -13,6 +13,7 @@ from axlr.runner import family, limits
 from axlr.runner.components import Components
 from axlr.runner.estimates import Tally
 from axlr.runner.run import CutShortError, Run
+from axlr.runner.telemetry import Meter
 
 OnPiece = Callable[[Piece], Awaitable[None]]
 
@@ -41,7 +42,8 @@ async def send(
         raise BudgetSpentError(refusal.message)
     tally = Tally(model, request)
     try:
-        with components.telemetry.model_request(model, record.id) as meter:
+        with components.telemetry.model_request(model, record.id) as span:
+            meter = Meter(components.telemetry, span)
             async with aclosing(model.stream(request)) as pieces:
                 async for piece in pieces:
                     meter.saw(piece)

@@ -1,9 +1,9 @@
 """One operation on one worker, and what cuts it short: a cancel, a revocation, the turn's deadline or a stop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Generic
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Generic
 
 from axlr.core.errors import ApiError
 from axlr.core.events import Event
@@ -21,6 +21,31 @@ class CutShortError(Exception):
     """A cancel, a revocation, the turn's deadline or a stop has ended the step under way."""
 
 
+class _Scope:
+    """A step under way, which is in `under_way` for as long. Cutting it raises CutShortError there."""
+
+    def __init__(self, under_way: set["_Scope"], deadline: float | None, stoppable: bool) -> None:
+        self.stoppable = stoppable
+        self._under_way, self._timeout = under_way, asyncio.timeout_at(deadline)
+
+    def cut(self) -> None:
+        if not self._timeout.expired():
+            self._timeout.reschedule(0)
+
+    async def __aenter__(self) -> None:
+        await self._timeout.__aenter__()
+        self._under_way.add(self)
+
+    async def __aexit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: Any) -> None:
+        self._under_way.remove(self)
+        try:
+            await self._timeout.__aexit__(kind, error, trace)
+        except TimeoutError:
+            raise CutShortError from None
+        if isinstance(error, TimeoutError) and self._timeout.expired():
+            raise CutShortError from None
+
+
 class Run(Generic[W]):
     def __init__(self, components: Components, work: W) -> None:
         self.components = components
@@ -35,8 +60,7 @@ class Run(Generic[W]):
         self._loop = asyncio.get_running_loop()
         self._began: float | None = None
         """When the turn would have begun, had it never waited."""
-        self._scopes: dict[asyncio.Timeout, bool] = {}
-        """The steps under way, and whether a stop ends each."""
+        self._scopes: set[_Scope] = set()
 
     @property
     def work(self) -> W:
@@ -95,7 +119,8 @@ class Run(Generic[W]):
 
     def cancel(self) -> None:
         self.cancelled = True
-        _cut(self._scopes)
+        for scope in self._scopes:
+            scope.cut()
 
     def revoke(self, reason: ApiError) -> None:
         self.revocation = reason
@@ -103,7 +128,9 @@ class Run(Generic[W]):
 
     def stop(self) -> None:
         self.stopping = True
-        _cut(scope for scope, stoppable in self._scopes.items() if stoppable)
+        for scope in self._scopes:
+            if scope.stoppable:
+                scope.cut()
 
     async def recheck(self) -> None:
         """Learn of a cancel that another node took, or of a new holder. Either way, the step under way must end."""
@@ -114,29 +141,12 @@ class Run(Generic[W]):
                 return
         self.cancel()
 
-    @asynccontextmanager
-    async def interruptible(self, *, stoppable: bool = True) -> AsyncIterator[None]:
+    def interruptible(self, *, stoppable: bool = True) -> "_Scope":
         """Only inside this can a run be cut short, so it never loses a result between having it and storing it."""
         if self.cancelled or self.stopping or self.past_deadline:
             raise CutShortError
-        scope = asyncio.timeout_at(self.deadline)
-        self._scopes[scope] = stoppable
-        try:
-            async with scope:
-                yield
-        except TimeoutError:
-            if scope.expired():
-                raise CutShortError from None
-            raise
-        finally:
-            del self._scopes[scope]
+        return _Scope(self._scopes, self.deadline, stoppable)
 
     def _clock(self, work: W) -> None:
         if self._began is not None:
             work.clock(self._loop.time() - self._began)
-
-
-def _cut(scopes: Iterable[asyncio.Timeout]) -> None:
-    for scope in scopes:
-        if not scope.expired():
-            scope.reschedule(0)

@@ -21,8 +21,10 @@ def revocation(principals: Principals, agents: Agents, work: Work) -> ApiError |
     principal_id, agent, verb = origin(work)
     above = work.record.lineage.agents if work.record and work.record.lineage else ()
     token_admin = work.record.turn.by_token_admin if work.record else True
-    refusals = (refusal_of(principals, agents, principal_id, each, verb, token_admin) for each in (agent, *above))
-    return next(filter(None, refusals), None)
+    for each in (agent, *above):
+        if refusal := refusal_of(principals, agents, principal_id, each, verb, token_admin):
+            return refusal
+    return None
 
 
 def refusal_of(

@@ -1,8 +1,7 @@
 """Prometheus metrics, and OpenTelemetry spans by the GenAI conventions. Neither holds any prompt, reply or argument."""
 
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -83,10 +82,8 @@ class Telemetry:
     def tool_call(self, call: Call) -> AbstractContextManager[object]:
         return self._tracing.tool_call(call) if self._tracing else _NO_SPAN
 
-    @contextmanager
-    def model_request(self, model: Model, session_id: str) -> Iterator["Meter"]:
-        with self._tracing.model_request(model, session_id) if self._tracing else _NO_SPAN as span:
-            yield Meter(self, span)
+    def model_request(self, model: Model, session_id: str) -> "AbstractContextManager[Span | None]":
+        return self._tracing.model_request(model, session_id) if self._tracing else _NO_SPAN
 
     def count_events(self, transaction: Transaction, work: Work) -> None:
         for event in work.change.events:

@@ -33,8 +33,10 @@ class TurnLoop:
 
     async def step(self) -> None:
         run = self._run
-        await self._gate()
         agent = await run.components.agents.resolve((await run.lease.refresh()).record)
+        if agent.gate.tools.discovering:
+            await self._gate()
+            agent = await run.components.agents.resolve((await run.lease.refresh()).record)
         if run.work.record.turn.steps >= agent.max_steps:
             await run.commit(lambda session: session.interrupt("max_steps"))
             return

@@ -96,5 +96,5 @@ def writes(session_id: str, entries: Iterable[Entry], new: Blobs) -> Iterator[Wr
     for sha256, data in new.items():
         yield Write(_ADD, {"sha256": sha256, "data": data})
     for entry in entries:
-        for sha256 in {part.sha256 for part in entry.media}:
+        for sha256 in {part.sha256 for part in entry.content if type(part) is Media}:
             yield Write(_USE, {"session": session_id, "entry": entry.position, "sha256": sha256}, guarded=True)

@@ -150,11 +150,16 @@ class Follower:
         self._stale = False
         self._inbox: list[Event] = []
         self._inbox_bytes = 0
+        self._loop = asyncio.get_running_loop()
         self._wakeup: asyncio.Future[None] | None = None
 
     @property
     def caught_up(self) -> bool:
         return self.after >= self.head
+
+    @property
+    def has_news(self) -> bool:
+        return self._stale or self.after < self.head
 
     async def refresh(self) -> SessionRecord:
         self._stale = False
@@ -185,11 +190,12 @@ class Follower:
             self._inbox, self._inbox_bytes = [], 0
         return batch
 
-    async def wait(self) -> None:
+    def wait(self) -> asyncio.Future[None]:
         """Until there may be more to take, or `wake` is called."""
-        if self.caught_up and not self._stale and not self.gone:
-            self._wakeup = asyncio.get_running_loop().create_future()
-            await self._wakeup
+        self._wakeup = wakeup = self._loop.create_future()
+        if self.has_news or self.gone:
+            self.wake()
+        return wakeup
 
     def wake(self) -> None:
         if self._wakeup and not self._wakeup.done():

@@ -6,7 +6,6 @@ Readers have their own connection, and WAL mode shows them a commit only after i
 
 import asyncio
 import logging
-import os
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
@@ -52,8 +51,7 @@ class Sqlite(Database):
         try:
             self.path.touch(mode=0o600)  # SQLite gives its other files this one's mode
             # Closing any descriptor of the file drops this process's locks on it, so this one is the last to close.
-            self._file = os.open(self.path, os.O_RDWR)
-            self._resources.callback(os.close, self._file)
+            self._file = self._resources.enter_context(self.path.open("r+b", buffering=0)).fileno()
             self._reader = self._connect()
             if not await schema.is_current(self, self._has_schema()):
                 engine = create_engine(URL.create("sqlite", database=str(self.path)), poolclass=NullPool)

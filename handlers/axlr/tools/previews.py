@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from axlr.core.call import Basis
@@ -17,8 +17,7 @@ _TEXT_CHANGED = "The file has changed since this call was shown. It has not run,
 _MOVED = "Its tool or workspace leads elsewhere than when it was shown. It has not run, and needs a fresh decision."
 
 
-@dataclass(frozen=True, slots=True)
-class Preview:
+class Preview(Struct, frozen=True):
     basis: Basis
     diff: str | None = None
     needs_approver: bool = False

@@ -156,6 +156,8 @@ class Rules:
     def judge_lazily(self, names: Collection[str], read_fields: Callable[[], Fields], arguments: Fields) -> Verdict:
         """The rules under all of a tool's names count together. Fields are worked out only if a clause needs them."""
         rules = [self._rules[name] for name in names if name in self._rules]
+        if not rules:
+            return "ask"
         fields: Fields | None = None
         parts = _NO_PARTS
         if any(rule.allow or rule.reject for rule in rules):

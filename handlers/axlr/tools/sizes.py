@@ -18,10 +18,16 @@ def size_fault(arguments: Json, max_values: int = MAX_VALUES, max_characters: in
     for _ in range(MAX_DEPTH):
         if (values := values + sum(map(len, containers))) > max_values:
             return f"the arguments hold more than {max_values} values"
-        level = [item for each in containers for item in ([*each, *each.values()] if type(each) is dict else each)]
-        if (characters := characters + sum(len(item) for item in level if type(item) is str)) > max_characters:
+        level, containers = containers, []
+        for container in level:
+            for item in (*container, *container.values()) if type(container) is dict else container:
+                if type(item) is str:
+                    characters += len(item)
+                elif type(item) in (dict, list):
+                    containers.append(item)
+        if characters > max_characters:
             return f"the arguments hold more than {max_characters} characters"
-        if not (containers := [item for item in level if type(item) in (dict, list)]):
+        if not containers:
             return None
     return f"the arguments nest deeper than {MAX_DEPTH} levels"
 

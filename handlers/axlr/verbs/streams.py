@@ -2,8 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, aclosing, closing, contextmanager, nullcontext
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from typing import Self
 
 from msgspec import Raw, json
 from pydantic import BaseModel
@@ -42,29 +43,43 @@ class _Alarm:
         self._follower.wake()
 
 
-async def _batches(
-    incoming: VerbRequest,
-    follower: Follower,
-    enough: Callable[[], bool],
-    room: Callable[[], int] = lambda: BATCH_EVENTS,
-) -> AsyncGenerator[list[Event], None]:
-    """Until the follower has caught up and has `enough`, the session is deleted, or the server stops."""
-    listener = incoming.listener
-    with closing(_Alarm(follower, HEARTBEAT_SECONDS)) as heartbeat:
-        if listener and follower.caught_up:
-            await listener.send(())
-        while True:
-            if batch := await follower.take(room()):
-                yield batch
-                if not follower.caught_up:
-                    await asyncio.sleep(0)  # a long replay takes turns with everyone else
-            elif follower.gone or enough() or incoming.service.has_stopped_for(follower.session_id):
-                return
-            elif listener and heartbeat.rang:
-                heartbeat.set()
+class _Feed:
+    """A follower's batches, until it has caught up and has `enough`, the session is deleted, or the server stops."""
+
+    def __init__(self, incoming: VerbRequest, follower: Follower, enough: Callable[[], bool] | None = None) -> None:
+        self._incoming, self._follower, self._enough = incoming, follower, enough
+        self._heartbeat: _Alarm | None = None
+        self._begun = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        if self._heartbeat:
+            self._heartbeat.close()
+
+    async def next(self, room: int = BATCH_EVENTS) -> list[Event]:
+        """Empty at the end."""
+        follower, listener = self._follower, self._incoming.listener
+        if not self._begun:
+            self._begun = True
+            if listener and follower.caught_up:
                 await listener.send(())
-            else:
-                await follower.wait()
+        elif not follower.caught_up:
+            await asyncio.sleep(0)  # a long replay takes turns with everyone else
+        while not (follower.has_news and (batch := await follower.take(room))):
+            if follower.gone or (self._enough and self._enough()):
+                return []
+            if self._incoming.service.has_stopped_for(follower.session_id):
+                return []
+            if listener:
+                self._heartbeat = self._heartbeat or _Alarm(follower, HEARTBEAT_SECONDS)
+                if self._heartbeat.rang:
+                    self._heartbeat.set()
+                    await listener.send(())
+                    continue
+            await follower.wait()
+        return batch
 
 
 async def stream_events(incoming: VerbRequest, request: api.StreamEvents) -> bytes | None:
@@ -78,8 +93,8 @@ async def stream_events(incoming: VerbRequest, request: api.StreamEvents) -> byt
         with service.stream_place(incoming.caller.principal_id) if waits else nullcontext():
             if listener is None or until == "reply":
                 return await _page(incoming, follower, request)
-            async with aclosing(_batches(incoming, follower, lambda: until == "settled" and not follower.busy)) as feed:
-                async for batch in feed:
+            with _Feed(incoming, follower, lambda: until == "settled" and not follower.busy) as feed:
+                while batch := await feed.next():
                     await listener.send(batch)
     return None
 
@@ -97,25 +112,25 @@ def _until_damage(page: list[Raw]) -> Iterator[None]:
 async def _page(incoming: VerbRequest, follower: Follower, request: api.StreamEvents) -> bytes:
     page: list[Raw] = []
     size, reason = 0, "event_limit"
-    with closing(_Alarm(follower, request.wait_ms / 1000)) as wait, _until_damage(page):
-        feed = _batches(
-            incoming, follower, lambda: wait.rang or not request.wait_ms, lambda: request.max_events - len(page)
-        )
-        async with aclosing(feed):
-            async for batch in feed:
-                kept: list[Event] = []
-                for event in batch:
-                    size += len(event.data)
-                    if size <= PAGE_BYTES or not (page or kept):
-                        kept.append(event)
-                page += [Raw(event.data) for event in kept]
-                if incoming.listener:
-                    await incoming.listener.send(kept)
-                if len(page) == request.max_events or size > PAGE_BYTES:
-                    break
-            else:
-                reason = "wait_elapsed" if request.wait_ms else "snapshot"
-                reason = "server_stopping" if incoming.service.stopping else "cancelled" if follower.gone else reason
+    with (
+        closing(_Alarm(follower, request.wait_ms / 1000)) as wait,
+        _Feed(incoming, follower, lambda: wait.rang or not request.wait_ms) as feed,
+        _until_damage(page),
+    ):
+        while batch := await feed.next(request.max_events - len(page)):
+            kept: list[Event] = []
+            for event in batch:
+                size += len(event.data)
+                if size <= PAGE_BYTES or not (page or kept):
+                    kept.append(event)
+            page += [Raw(event.data) for event in kept]
+            if incoming.listener:
+                await incoming.listener.send(kept)
+            if len(page) == request.max_events or size > PAGE_BYTES:
+                break
+        else:
+            reason = "wait_elapsed" if request.wait_ms else "snapshot"
+            reason = "server_stopping" if incoming.service.stopping else "cancelled" if follower.gone else reason
     return json.encode({"events": page, "next_sequence": request.after + len(page), "end_reason": reason})
 
 
@@ -216,16 +231,20 @@ async def _usage_so_far(incoming: VerbRequest, follower: Follower, started: _Sta
     return started.usage
 
 
+def _ending_in(batch: list[Event], operation_id: str | None) -> int | None:
+    for index, event in enumerate(batch):
+        if event.type in ENDINGS and operation_id in (None, json.decode(event.data)["operation_id"]):
+            return index
+    return None
+
+
 async def _relay_operation(incoming: VerbRequest, follower: Follower, started: _Started) -> Event:
     """Up to the ending of the prompt's own operation."""
     session_id = started.session_id
 
-    def ends_it(event: Event) -> bool:
-        return event.type in ENDINGS and started.operation_id in (None, json.decode(event.data)["operation_id"])
-
-    async with aclosing(_batches(incoming, follower, lambda: False)) as feed:
-        async for batch in feed:
-            end = next((index for index, event in enumerate(batch) if ends_it(event)), None)
+    with _Feed(incoming, follower) as feed:
+        while batch := await feed.next():
+            end = _ending_in(batch, started.operation_id)
             if incoming.listener:
                 await incoming.listener.send(batch if end is None else batch[: end + 1])
             if end is not None:
