@@ -9,13 +9,13 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
-from starlette.types import Receive, Scope, Send
+from starlette.types import Scope
 
 from axlr.core.caller import Caller
 from axlr.core.errors import ApiError
-from axlr.transports.connexion_stack import ConnexionStack, operation_id
+from axlr.transports.connexion_stack import ConnexionStack
 from axlr.transports.envelope import error_envelope, unknown_verb
-from axlr.transports.exchange import JSON, HttpExchange, method_not_allowed, not_found
+from axlr.transports.exchange import HttpExchange, method_not_allowed, not_found
 from axlr.transports.invoker import Invoker
 from axlr.transports.rest import BodyValidator, ParameterValidator, RestRequest, RestRoute
 from axlr_contract.verbs import VERBS
@@ -23,16 +23,13 @@ from axlr_contract.verbs import VERBS
 if TYPE_CHECKING:
     from axlr.transports.mcp_server import McpServer
 
-# connexion reads only this header, and skips validation unless it is spelt just so. `HttpExchange.read` has checked it.
-_NORMAL_HEADERS = [(b"content-type", JSON)]
-
 
 class Api:
     def __init__(self, invoker: Invoker) -> None:
         self._invoker = invoker
         self._mcp: McpServer | None = None
         self._adapters: dict[str, ModuleType] = {}
-        self._stack = ConnexionStack(self._routed, self._validated, parameters=ParameterValidator, body=BodyValidator)
+        self._stack = ConnexionStack(parameters=ParameterValidator, body=BodyValidator)
         self._routes = {
             verb.operation_id: RestRoute.of(verb, self._stack.operations[verb.operation_id])
             for verb in VERBS.values()
@@ -52,35 +49,28 @@ class Api:
             exchange.connection.peer, exchange.sole_header, exchange.request_id
         )
         # With "app" in the scope, the router raises its 405 in place of sending it.
-        scope = {**exchange.scope, "app": self, "exchange": exchange, "caller": caller, "headers": _NORMAL_HEADERS}
         # Decoded, an id that holds %2F would pick another route.
-        scope["path"] = scope["raw_path"].decode()
+        scope: Scope = {**exchange.scope, "app": self, "path": exchange.scope["raw_path"].decode()}
         try:
-            await self._stack.route(scope, exchange.receive, exchange.send)
+            found, scope = await self._stack.route(scope, exchange.receive, exchange.send)
         except HTTPException:
             raise method_not_allowed(exchange, self._stack.methods_at(scope["path"])) from None
-
-    async def close(self) -> None:
-        if self._mcp:
-            await self._mcp.close()
-
-    async def _routed(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange: HttpExchange = scope["exchange"]
-        found = operation_id(scope)
         if found is None:
             raise not_found(exchange)
         route = self._routes.get(found)
         if route is None:
             exchange.scope["path_params"] = scope["path_params"]
-            await self._others[found](exchange, scope["caller"])
+            await self._others[found](exchange, caller)
             return
-        scope["caller"].require(route.verb.roles)
+        caller.require(route.verb.roles)
         body = b"" if scope["method"] == "GET" else await exchange.read()
-        scope["rest"] = RestRequest(route, exchange, scope["caller"], body)
-        await self._stack.validate(scope, receive, send)
+        request = scope["rest"] = RestRequest(route, exchange, caller, body)
+        await self._stack.validate(scope, exchange.receive, exchange.send)
+        await request.answer(self._invoker)
 
-    async def _validated(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await scope["rest"].answer(self._invoker)
+    async def close(self) -> None:
+        if self._mcp:
+            await self._mcp.close()
 
     async def _operation(self, exchange: HttpExchange, caller: Caller) -> None:
         name = exchange.scope["path_params"]["verb"]

@@ -19,7 +19,7 @@ from connexion.operations.abstract import AbstractOperation
 from connexion.operations.openapi import OpenAPIOperation
 from connexion.resolver import Resolver
 from connexion.spec import OpenAPISpecification
-from starlette.types import ASGIApp
+from starlette.types import Receive, Scope, Send
 
 from axlr.core.values import Json
 
@@ -71,38 +71,48 @@ def _no_parser(*_: object) -> None:
     """connexion builds two URI parsers for each request, and only its own validators use them."""
 
 
-class ConnexionStack:
-    """Routes a request to `routed`, which may pass it to `validate`, which passes it to `validated`."""
+async def _routed(scope: Scope, receive: Receive, send: Send) -> None:
+    scope["routed"].append(scope)
 
-    def __init__(self, routed: ASGIApp, validated: ASGIApp, *, parameters: type, body: type) -> None:
+
+async def _validated(scope: Scope, receive: Receive, send: Send) -> None:
+    pass
+
+
+class ConnexionStack:
+    """`route` and `validate` return before the verb runs, so that a stream does not wake through their frames."""
+
+    def __init__(self, *, parameters: type, body: type) -> None:
         document = msgspec.json.decode(files("axlr_contract").joinpath("routes.json").read_bytes())
         self.operations: dict[str, Json] = {
             operation["operationId"]: operation for path in document["paths"].values() for operation in path.values()
         }
         specification = _OpenApi31(document)  # type: ignore[no-untyped-call]
         # No function is looked up by operationId: the verb table says what runs.
-        resolver = Resolver(lambda _: validated)
-        self.validate = _Validation(validated)
+        resolver = Resolver(lambda _: _validated)
+        self.validate = _Validation(_validated)
         # The validators that connexion ships are Draft 4, and accept duplicate keys and NaN.
         validators = {"parameter": parameters, "body": {"application/json": body}}
         self.validate.add_api(specification, resolver=resolver, validator_map=validators, uri_parser_class=_no_parser)
-        self.route = RoutingMiddleware(routed)
-        self.route.add_api(specification, resolver=resolver)
-        mount: Any = self.route.router.routes[0]
+        self._routing = RoutingMiddleware(_routed)
+        self._routing.add_api(specification, resolver=resolver)
+        mount: Any = self._routing.router.routes[0]
         # There is one API, at the root, so the router that picks among APIs is skipped.
-        self.route.router = mount.app
-        self.route.router.redirect_slashes = False
+        self._routing.router = mount.app
+        self._routing.router.redirect_slashes = False
         self._routes = mount.routes
         self._routes.sort(key=lambda route: (route.path, *route.methods - {"HEAD"}) not in _BUSIEST)
         for route in self._routes:
             # Starlette adds HEAD to every GET, which would run a verb or hold a stream open for no reply.
             route.methods.discard("HEAD")
 
+    async def route(self, scope: Scope, receive: Receive, send: Send) -> tuple[str | None, Scope]:
+        """The operation's id, or None if no route matches, and the scope as `validate` needs it."""
+        routed: list[Scope] = []
+        scope["routed"] = routed
+        await self._routing(scope, receive, send)
+        scope = routed.pop()
+        return scope["extensions"][ROUTING_CONTEXT]["operation_id"], scope
+
     def methods_at(self, path: str) -> list[str]:
         return sorted(method for route in self._routes if route.path_regex.match(path) for method in route.methods)
-
-
-def operation_id(scope: Any) -> str | None:
-    """None if no route matched."""
-    found: str | None = scope["extensions"][ROUTING_CONTEXT]["operation_id"]
-    return found
