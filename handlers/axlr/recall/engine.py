@@ -15,6 +15,8 @@ from axlr.recall.types import ALWAYS, TOOL_SECONDS, ActiveSession, FileHit, Mess
 from axlr.store.database import Database
 
 BATCH_NOTES = 500
+BATCH_NOTES_UNDER_LOAD = 50
+"""A step's thread shares the interpreter with the event loop, and every stream lags for as long as it lasts."""
 ERASED_AT_ONCE = 20
 CATCH_UP_NOTES = 50
 CATCH_UP_SECONDS = 0.3
@@ -125,10 +127,11 @@ class Engine:
 
     async def _index_sessions(self) -> bool:
         more = await self.index.read(conversations.backfilling) and await self.index.write(conversations.backfill)
-        if notes := await backlog.oldest(self._database, BATCH_NOTES):
+        most = BATCH_NOTES_UNDER_LOAD if self._pace.under_load() else BATCH_NOTES
+        if notes := await backlog.oldest(self._database, most):
             unfinished = await self.index.write(conversations.sync, {note.session_id: note.owner for note in notes})
             await backlog.drop(self._database, (note for note in notes if note.session_id not in unfinished))
-            return more or bool(unfinished) or len(notes) == BATCH_NOTES
+            return more or bool(unfinished) or len(notes) == most
         if not more and not self._pace.under_load():
             await self.index.tidy()
         return more

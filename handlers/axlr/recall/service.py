@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from axlr.config import Config, ConfigError
 from axlr.providers.catalogue import Catalogue
+from axlr.recall.pace import LONGEST_REST_SECONDS, Pace
 from axlr.recall.types import Readable
 from axlr.store.transaction import Store
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 QUIET_START_SECONDS = 1
-"""Indexing begins this long after the start, or with the first search, so that the first turn has the CPU."""
+"""Indexing begins after so long with little load, or with the first search, so that the first turns have the CPU."""
 
 
 def indexes_workspace(config: Config) -> bool:
@@ -69,9 +70,13 @@ class Recall:
         return Engine(self.config, self.database, self._catalogue, self._readable)
 
     async def _serve(self, indexing: bool) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(QUIET_START_SECONDS if indexing else None):
-                await self._wanted.wait()
+        pace = Pace()
+        for _ in range(LONGEST_REST_SECONDS // QUIET_START_SECONDS):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(QUIET_START_SECONDS if indexing else None):
+                    await self._wanted.wait()
+            if self._wanted.is_set() or not pace.under_load():
+                break
         try:
             await (await self.engine()).serve(indexing=indexing)
         except Exception:
