@@ -1,4 +1,5 @@
 import asyncio
+import subprocess
 from base64 import b64encode
 from contextlib import asynccontextmanager
 
@@ -8,7 +9,7 @@ from acp import RequestError, schema
 from axlr import AsyncClient
 from axlr.cli.ctl.acp.agent import Adapter
 from tests.support.attachments import image, media_in, words_in
-from tests.support.clients import settings
+from tests.support.clients import AXLRCTL, settings
 from tests.support.editor import Editor, open_editor
 from tests.support.effects import Charge
 from tests.support.families import SETTINGS, Task
@@ -188,6 +189,11 @@ async def test_what_cannot_be_done_is_an_error_and_starts_no_turn(editor, api):
     assert prompts(api, thread) == []
 
 
+def test_without_an_editor_it_says_what_it_needs():
+    ran = subprocess.run([AXLRCTL, "acp"], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert (ran.returncode, "must be pipes" in ran.stderr) == (2, True)
+
+
 async def test_a_failed_turn_is_an_error(start):
     thread, turn = await start(HttpError(400, "no such thing"))
     with pytest.raises(RequestError, match="no such thing") as raised:
@@ -271,7 +277,8 @@ async def test_a_closed_editor_cancels_nothing_and_another_takes_over(server, ap
     await writing.shows("one ")
     gate.open()
     await writing.shows("two")
-    assert writing.messages() == ["one two"]
+    await asyncio.to_thread(api.wait_for, writing.id, "complete")
+    assert (await writing.prompt("and?"), writing.messages()) == ("end_turn", ["one two", "ok"])
 
     [sent], paused = prompts(api, paused), await editor.load(paused.id)
     (await paused.question()).close()

@@ -1,5 +1,8 @@
 """`acp`: the Agent Client Protocol over stdio, for editors."""
 
+import os
+import stat
+
 import click
 
 from axlr.cli.ctl.context import Ctl, pass_ctl
@@ -18,8 +21,16 @@ def acp(ctl: Ctl, agent: str | None, model: str | None) -> None:
     In Zed's settings.json:
       {"agent_servers": {"axlr": {"type": "custom", "command": "axlrctl", "args": ["acp"]}}}
     """
+    if not (_is_live(0) and _is_live(1)):
+        raise click.UsageError("stdin and stdout must be pipes, as they are when an editor starts this command")
     import asyncio
 
     from axlr.cli.ctl.acp.agent import serve_stdio
 
     asyncio.run(serve_stdio(ctl, agent, model))
+
+
+def _is_live(descriptor: int) -> bool:
+    """An event loop cannot wait on a file, or on /dev/null."""
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or os.isatty(descriptor)

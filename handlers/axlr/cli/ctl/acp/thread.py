@@ -57,7 +57,8 @@ class Thread:
         accepted = self._accepted = asyncio.Event()
         earlier, self._cancelling = self._cancelling, None
         try:
-            if earlier and await earlier and self._follower:
+            ending = await asyncio.shield(earlier) if earlier is not None else False
+            if ending and self._follower:
                 await asyncio.wait([self._follower])
             turn = await self._run(question)
         except ClientError:
@@ -67,7 +68,7 @@ class Thread:
             accepted.set()
             self._accepted = None
         if self._cancelling:
-            await self._cancelling  # or it might hit the next prompt's turn
+            await asyncio.shield(self._cancelling)  # or it might hit the next prompt's turn
             return "cancelled"
         if turn.error:
             raise RequestError(content.INTERNAL_ERROR, _failed(turn.error), {"code": turn.error.code})
@@ -94,10 +95,8 @@ class Thread:
         return bool(self._follower and not self._follower.done())
 
     async def _run(self, question: content.Question) -> Turn:
-        busy = f"an earlier turn has not ended; wait for it, or end it with `axlrctl cancel {short(self._id)}`"
-        if self._following:
-            self._attach(await self._head())  # asks again, in case that a question was closed
-            raise RequestError(content.INTERNAL_ERROR, busy, {"code": "invalid_state"})
+        if self._follower and self._following:
+            await self._require_ending(self._follower)
         while self._caveats:
             await self._updates.warn(self._caveats.pop(0))
         cut_off, self._unanswered = self._unanswered, None
@@ -115,6 +114,17 @@ class Thread:
         if turn.pending:
             self._attach(await self._head())
         return turn
+
+    async def _require_ending(self, follower: asyncio.Task[None]) -> None:
+        """Of the turn that is followed, whose last events may still be on their way."""
+        session = await self._head()
+        if not _under_way(session):
+            await asyncio.wait([follower])
+            return
+        if session.pending:
+            self._attach(session)  # asks again, since the editor may have closed the question
+        busy = f"an earlier turn has not ended; wait for it, or end it with `axlrctl cancel {short(self._id)}`"
+        raise RequestError(content.INTERNAL_ERROR, busy, {"code": "invalid_state"})
 
     async def _cancel(self, accepted: asyncio.Event | None) -> bool:
         """Whether the turn is ending."""
@@ -139,7 +149,7 @@ class Thread:
         """Follows a turn that no prompt of the editor waits for."""
         if self._follower:
             self._follower.cancel()
-        if session.status == "streaming" or session.pending or session.awaiting:
+        if _under_way(session):
             self._follower = asyncio.create_task(self._follow(session))
 
     async def _follow(self, session: models.Session) -> None:
@@ -231,7 +241,9 @@ class Thread:
             case "input.delivered":
                 page = await self._client.get_session(self._id, after_message=event.payload.seq - 1, max_messages=1)
                 await self._replay(page.messages[0])
-        if event.type in (*ENDINGS, "child.updated") or (event.type == "tool.completed" and _delegates(event)):
+        if event.type in (*ENDINGS, "child.updated") or (
+            event.type == "tool.completed" and event.payload.tool == "delegate"
+        ):
             await self._close_calls()
         if event.type not in _WITHIN_A_MESSAGE:
             updates.end_message()
@@ -269,8 +281,8 @@ class Thread:
         updates.end_message()
 
 
-def _delegates(event: models.ToolCompletedEvent) -> bool:
-    return event.payload.tool == "delegate"
+def _under_way(session: models.Session) -> bool:
+    return session.status == "streaming" or bool(session.pending or session.awaiting)
 
 
 def _failed(failure: models.Failure | models.FailedPayload) -> str:
