@@ -120,7 +120,7 @@ async def test_totals_match_the_charges_for_any_period_and_page_before_and_after
     try:
         one = ledger.charge("", "agent", "model", ledger.Usage(1))
         rows = [one.parameters | {"day": day, "principal": who} for day, who in charges]
-        await database.commit([one._replace(parameters=row) for row in rows])
+        await database.commit([ledger.Write(one.statement, row) for row in rows])
         for _ in range(4):
             for _ in range(15):
                 days = range(*sorted(today - pick.randrange(-20, 220) for _ in range(2)))
