@@ -51,9 +51,9 @@ def forget(key: str) -> Write:
     return Write(_FORGET, {"key": key})
 
 
-async def due(database: Database, workspace: str, ending: str, cutoff: str) -> list[tuple[str, str]]:
+async def due(database: Database, workspace: str, part_of_place: str, cutoff: str) -> list[tuple[str, str]]:
     """Ids and places. It also gives up the copies that began before `cutoff`, which are then due the next time."""
-    rows = await database.fetch(_DUE, name=workspace, pattern=f"%{ending}", cutoff=cutoff)
+    rows = await database.fetch(_DUE, name=workspace, pattern=f"%{part_of_place}%", cutoff=cutoff)
     if stalled := [abandon(key) for key, _, since in rows if since]:
         await database.commit(stalled)
     return [(key, place) for key, place, since in rows if not since]

@@ -97,16 +97,18 @@ class Folders:
         """Removes every folder of a principal's, on all nodes. End their sessions first: a turn would make one anew."""
         places = [(name, place) for name in self.workspaces.volumes for place in owner_places(owner)]
         if places:
+            while await self.remove_spent(owner_name(owner)):  # those of its sessions, which lie inside these places
+                pass
             await self._database.commit([spent_folders.add(name, place)[1] for name, place in places])
             await self.remove_spent(owner_name(owner))
 
-    async def remove_spent(self, ending: str = "") -> bool:
-        """Those on this node whose place has that `ending`. Returns whether there may be more."""
+    async def remove_spent(self, part_of_place: str = "") -> bool:
+        """Those on this node whose place has that part. Returns whether there may be more."""
         cutoff = max(timestamp(-FORK_SECONDS), self._alone_since[0])
         removals = [
             _once(self._removing, key, partial(self._remove, key, name, place))
             for name in self.here
-            for key, place in await spent_folders.due(self._database, name, ending, cutoff)
+            for key, place in await spent_folders.due(self._database, name, part_of_place, cutoff)
         ]
         return None in await asyncio.gather(*removals, return_exceptions=True)
 
