@@ -8,7 +8,10 @@ import pytest
 
 from axlr.core.direct import DirectCall
 from axlr.core.session import Session
-from axlr.store import records
+from axlr.runner import family
+from axlr.store import idempotency, records
+from axlr.store.damage import WRONG_SHAPE, DamagedError
+from axlr.store.database import ConflictError, StorageError
 from axlr.verbs.command import VerbRequest
 from axlr.verbs.dispatch import _key
 from axlr_contract import models as api
@@ -91,6 +94,45 @@ async def test_an_amended_reply_is_what_repeats_of_that_key_alone_get(once, stor
     before = [await once(create, key) for key in others]
     await store.database.commit([amended.amend(b'{"id":"later"}')])
     assert [await once(create, key) for key in (amended, *others)] == [{"id": "later"}, *before]
+
+
+async def test_an_erased_key_stays_used(once, store):
+    key = key_for(new_key())
+    await once(create, key)
+    await store.database.commit([idempotency.erase(key.principal, key.key)])
+    with refusal("not_found", "the idempotency key was used, and what it made has been erased$"):
+        await once(create, key)
+
+
+async def test_a_stored_reply_that_is_not_its_verbs_is_damage_and_runs_nothing(once, store):
+    key = key_for(new_key())
+    await once(create, key)
+    for body in (b'{"other":1}', b"{"):
+        await store.database.commit([key.amend(body)])
+        with pytest.raises(DamagedError, match=f"the idempotency key {key.key} of owner"):
+            await once(create, key)
+    assert len(once.commands) == 1
+    with pytest.raises(DamagedError, match=WRONG_SHAPE):
+        idempotency.check("owner", "k", b"short", None)
+
+
+@pytest.mark.parametrize("error", [StorageError, ConflictError])
+async def test_what_follows_a_commit_cannot_take_back_its_reply(once, store, monkeypatch, error):
+    followed = []
+
+    async def follow(*given):
+        followed.append(given)
+        raise error
+
+    async def in_a_family(command):
+        reply = await create(command)
+        command.transaction.work.record.has_children, command.before_reply = True, follow
+        return reply
+
+    monkeypatch.setattr(family, "catch_up", follow)
+    await once(create, None)
+    reply = await once(in_a_family, None)
+    assert followed == [(store, reply["id"]), ()]
 
 
 async def test_a_refused_request_does_not_use_up_its_key(once):
