@@ -6,6 +6,8 @@ A directive in the last user message picks the reply:
     DO:paced:TAG          200 deltas at 50 a second, each "@<monotonic microseconds>;"
     DO:steady:TAG         the deltas of `text`, at 50 a second
     DO:tool:TAG:SECONDS   one call that appends TAG to the file `effects`, then sleeps; after its result, 20 deltas
+    DO:background:TAG     one command that appends TAG and stays, in the background; then 20 deltas
+    DO:stop:PROCESS       one call that stops that process; then 20 deltas
     DO:delegate:TAG       two calls of `delegate`, whose children do `tool` with TAGa and TAGb; then 20 deltas
     DO:json:TAG           20 deltas of prose; once the model has answered, `{"tag": TAG}`
 
@@ -25,7 +27,7 @@ import msgspec
 import uvloop
 
 DELTAS, DELTAS_AFTER_TOOL, PACE = 200, 20, 50
-DIRECTIVE = re.compile(r"DO:(text|paced|steady|tool|json|delegate):(\w+)(?::([\d.]+))?")
+DIRECTIVE = re.compile(r"DO:(text|paced|steady|tool|json|delegate|background|stop):(\w+)(?::([\d.]+))?")
 REQUEST_NUMBER = "########"
 
 
@@ -148,6 +150,11 @@ class _Model(asyncio.Protocol):
             self._send(repaired if answered else TEXT_AFTER_TOOL)
         elif any(message["role"] == "tool" for message in messages[position:]):
             self._send(TEXT_AFTER_TOOL)
+        elif mode == "background":
+            arguments = {"program": "/bin/sh", "args": ["-c", f"echo {tag} >> effects; sleep 3600; exit"]}
+            self._send(_calls("local_exec", [arguments | {"background": True}]))
+        elif mode == "stop":
+            self._send(_calls("local_process", [{"process_id": tag, "action": "stop"}]))
         elif mode == "delegate":
             self._send(_calls("delegate", [{"agent": "helper", "prompt": f"DO:tool:{tag}{end}"} for end in "ab"]))
         else:

@@ -36,6 +36,7 @@ class LocalPostgres:
             shutil.chown(folder, user)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self._port = str(probe.getsockname()[1])
+        self._address = ["-h", "127.0.0.1", "-p", self._port]
         self.url = f"postgresql://postgres@127.0.0.1:{self._port}/postgres"
         self._settings = [f"--{name}={value}" for name, value in settings.items()]
         self.process = self._spawn("initdb", "--no-sync", "-A", "trust", "-E", "UTF8", "-U", "postgres", folder)
@@ -49,14 +50,21 @@ class LocalPostgres:
         self.crash()
 
     def start(self):
-        address = ["-h", "127.0.0.1", "-p", self._port]
-        self.process = self._spawn("postgres", "-D", self._folder, *address, "-k", "", "-N", "300", *self._settings)
+        self.process = self._spawn(
+            "postgres", "-D", self._folder, *self._address, "-k", "", "-N", "300", *self._settings
+        )
 
         def ready():
             assert self.process.poll() is None, self._log.read_text()
-            return subprocess.run([self._programs / "pg_isready", "-q", *address, "-U", "postgres"]).returncode == 0
+            return self._answers()
 
         eventually(ready)
+
+    def revive(self):
+        """After a fault, it recovers by itself or exits. Start it again if it exits."""
+        eventually(lambda: self.process.poll() is not None or self._answers())
+        if self.process.poll() is not None:
+            self.start()
 
     def crash(self):
         """Stop without a checkpoint or a goodbye. The next start recovers from the log."""
@@ -87,6 +95,9 @@ class LocalPostgres:
             yield
         finally:
             _signal_each(processes, signal.SIGCONT)
+
+    def _answers(self):
+        return subprocess.run([self._programs / "pg_isready", "-q", *self._address, "-U", "postgres"]).returncode == 0
 
     def _spawn(self, program, *arguments):
         with self._log.open("ab") as log:

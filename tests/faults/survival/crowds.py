@@ -1,6 +1,7 @@
 """Clients that hold connections: very many, never reading, or never finishing a request."""
 
 import asyncio
+import itertools
 import time
 from contextlib import suppress
 
@@ -17,7 +18,7 @@ HANDSHAKES_AT_ONCE = 100
 async def timed_turn(site):
     """The milliseconds that a bystander's turn takes."""
     start = time.monotonic()
-    result = await site.http("POST", "/v1/prompt", {"prompt": "DO:text:bystander", "model": "fake"})
+    result = await site.next_node().http("POST", "/v1/prompt", {"prompt": "DO:text:bystander", "model": "fake"})
     assert result["answer"] == answer(DELTAS), result
     return round((time.monotonic() - start) * 1000, 1)
 
@@ -25,7 +26,12 @@ async def timed_turn(site):
 async def streams(site, options):
     """Every open stream gets its session's next turn, and closing them frees their places."""
     await site.start()
-    owner, endings = Client(site.http.port, site.deployment.ssl_context("client")), asyncio.Queue()
+    owners = [Client(node.http.port, node.deployment.ssl_context("client")) for node in site.nodes]
+    turns, endings = itertools.cycle(owners), asyncio.Queue()
+
+    def owner(*request, **options):
+        return next(turns)(*request, **options)
+
     await timed_turn(site)
     before = site.memory_mb()
 
@@ -51,14 +57,15 @@ async def streams(site, options):
     figures["bystander_turn_ms"] = await timed_turn(site)
 
     for session_id in session_ids:
-        await site.http("POST", "/v1/prompt", {"prompt": "DO:text:b", "session_id": session_id})
+        await site.next_node().http("POST", "/v1/prompt", {"prompt": "DO:text:b", "session_id": session_id})
     await take_endings(len(followers))
     assert not any(follower.done() for follower in followers), "a stream ended"
     for follower in followers:
         follower.cancel()
     async with asyncio.timeout(PATIENCE):
-        while not await _stream_is_taken(owner, session_ids[0]):
-            await asyncio.sleep(0.1)
+        for client in owners:
+            while not await _stream_is_taken(client, session_ids[0]):
+                await asyncio.sleep(0.1)
     return figures
 
 
@@ -72,7 +79,8 @@ async def _stream_is_taken(client, session_id):
 
 
 async def _connect(site, request, *, tls=True):
-    reader, writer = await asyncio.open_connection("127.0.0.1", site.http.port, ssl=site.http.tls if tls else None)
+    http = site.next_node().http
+    reader, writer = await asyncio.open_connection("127.0.0.1", http.port, ssl=http.tls if tls else None)
     writer.write(request.encode())
     return reader, writer
 
@@ -94,7 +102,7 @@ async def readers(site, options):
             writer.transport.pause_reading()
             writers.append(writer)
         for _ in range(10):  # Each answer is sent twice: as deltas, and in the turn's last event.
-            result = await site.http("POST", "/v1/prompt", {"prompt": "more", "session_id": session_id})
+            result = await site.next_node().http("POST", "/v1/prompt", {"prompt": "more", "session_id": session_id})
             assert result["status"] == "complete"
             script.requests.clear()
         return writers
@@ -104,8 +112,9 @@ async def readers(site, options):
     writers = await write_30_mb(options.readers)
     grown = site.memory_mb() - before
     figures = {"readers": options.readers, "memory_grew_mb": grown, "bystander_turn_ms": await timed_turn(site)}
-    assert grown <= 50 + 2 * options.readers, figures
-    assert await asyncio.to_thread(site.deployment.stop) == 0, "readers that never read spoil a graceful stop"
+    assert grown <= 50 * len(site.nodes) + 2 * options.readers, figures
+    for node in site.nodes:
+        assert await asyncio.to_thread(node.deployment.stop) == 0, "readers that never read spoil a graceful stop"
     for writer in writers:
         writer.transport.abort()
     return figures

@@ -1,34 +1,20 @@
-"""Mixed load that remembers what it was told, and the audit that holds the server to it."""
+"""Mixed load that takes sessions through every state, and tells its audit what the server said."""
 
 import asyncio
 import random
 from base64 import b64encode
-from collections import Counter
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 
 from tests.bench.client import HttpError
-from tests.bench.model import DELTAS, answer
-from tests.support.invariants import check_agreement, payloads
+from tests.bench.rig import new_tag
+from tests.faults.survival.audit import TEMPLATE, Audit, Conversation, folder_of
+from tests.support.invariants import payloads
 
-KINDS = {"text": 4, "approve": 4, "deny": 1, "cancel": 1, "direct": 2, "own tool": 3, "messages": 2, "typed": 2}
-KINDS["delegate"] = 2
 TOOLS = [{"name": "record", "description": "Append a tag.", "schema": {"type": "object"}}]
-
-
-@dataclass
-class Conversation:
-    id: str
-    revision: int = 1
-    prompts: list = field(default_factory=list)
-    operations: set = field(default_factory=set)
-    journal: list = field(default_factory=list)
-    files: list = field(default_factory=list)
-    children: set = field(default_factory=set)
-
-    @property
-    def path(self):
-        return f"/v1/sessions/{self.id}"
+ANYWHERE = {"text": 3, "approve": 4, "deny": 1, "cancel": 1, "edit": 2, "grant": 2, "background": 2}
+ANYWHERE |= {"direct": 2, "own_tool": 3, "messages": 2, "typed": 2}
+IN_THE_SHARED_FOLDER, IN_ITS_OWN_FOLDER = ANYWHERE | {"delegate": 3}, ANYWHERE | {"put_file": 4, "fork": 3}
+"""Each kind of work is a method of `Worker`, and has this weight."""
 
 
 class Load:
@@ -36,9 +22,7 @@ class Load:
 
     def __init__(self, site, seed, *, remember=True):
         self.site, self.seed, self.remember = site, seed, remember
-        self.conversations = []
-        self.calls = {}  # id: the tag that it appends, and its status as last seen
-        self.counts = Counter()
+        self.audit = Audit(site)
         self._stopping = False
 
     @asynccontextmanager
@@ -51,79 +35,96 @@ class Load:
 
     async def _client(self, chance):
         while not self._stopping:
-            conversation = Conversation(
-                (await self.site.post("/v1/sessions", {"model": "fake", "client_tools": TOOLS}))["id"]
-            )
-            for kind in chance.choices(list(KINDS), list(KINDS.values()), k=chance.randint(1, 6)):
-                tag, tool_seconds = f"{chance.getrandbits(96):024x}", chance.choice([0, 0, 0.05, 0.2])
-                if kind == "direct":
-                    await self._direct_call(tag, tool_seconds)
-                elif kind == "text":
-                    await self._prompt(conversation, f"DO:text:{tag}")
-                elif kind == "own tool":
-                    await self._served_turn(conversation, f"own{tag}", abandon=chance.random() < 0.1)
-                elif kind == "messages":
-                    await self._steered_turn(conversation, tag, chance.choice(["next_step", "after_turn"]))
-                elif kind == "delegate":
-                    await self._delegating_turn(conversation, tag)
-                elif kind == "typed":
-                    await self._typed_turn(conversation, tag)
-                elif kind == "cancel":
-                    await self._cancelled_turn(conversation, tag, chance.uniform(0, 0.3))
-                else:
-                    await self._decided_turn(conversation, tag, tool_seconds, kind)
-                await self._catch_up(conversation)
-                self.counts[kind] += 1
+            own_folder = chance.random() < 0.25
+            settings = {"model": "fake", "client_tools": TOOLS, "agent": "own" if own_folder else "default"}
+            session = await self.site.post("/v1/sessions", settings)
+            conversation = Conversation(self.site, session["id"], dict(TEMPLATE) if own_folder else None)
+            worker = Worker(conversation, self.audit, chance)
+            kinds = IN_ITS_OWN_FOLDER if own_folder else IN_THE_SHARED_FOLDER
+            for kind in chance.choices(list(kinds), list(kinds.values()), k=chance.randint(1, 6)):
+                await getattr(worker, kind)(new_tag())
+                await conversation.catch_up()
+                self.audit.counts[kind] += 1
                 await asyncio.sleep(chance.uniform(0, 0.05))
             if self.remember:
-                self.conversations.append(conversation)
+                self.audit.conversations.append(conversation)
             else:
-                await self._audit_conversation(conversation)
+                await self.audit.check_conversation(conversation)
 
-    async def _command(self, conversation, route, **body):
-        body["expected_revision"] = conversation.revision
-        operation = await self.site.post(f"{conversation.path}/{route}", body)
-        conversation.revision = operation["revision"]
-        conversation.operations.add(operation["operation_id"])
 
-    async def _prompt(self, conversation, prompt, **fields):
-        await self._command(conversation, "turns", prompt=prompt, **fields)
-        conversation.prompts.append(prompt)
+def command(tag, seconds=0):
+    return {"program": "/bin/sh", "args": ["-c", f"echo {tag} >> effects; sleep {seconds}"]}
 
-    async def _catch_up(self, conversation):
-        if journal := await self.site.read_on(conversation.id, conversation.journal):
-            conversation.revision = journal[-1]["revision"]
-            return journal[-1]
-        return None
 
-    async def _cancelled_turn(self, conversation, tag, seconds):
-        await self._prompt(conversation, f"DO:paced:{tag}")
-        await asyncio.sleep(seconds)
+def tag_of(call):
+    return call["arguments"]["args"][1].split()[1] if call["tool"] == "local_exec" else None
+
+
+class Worker:
+    """The kinds of work that a client does in one conversation. Each takes a tag that nothing else has."""
+
+    def __init__(self, conversation, audit, chance):
+        self.conversation, self.site, self.audit, self.chance = conversation, conversation.site, audit, chance
+
+    async def text(self, tag):
+        await self.conversation.prompt(f"DO:text:{tag}")
+
+    async def cancel(self, tag):
+        conversation = self.conversation
+        await conversation.prompt(f"DO:paced:{tag}")
+        await asyncio.sleep(self.chance.uniform(0, 0.3))
         try:
             await self.site.post(f"{conversation.path}/cancel", {"expected_revision": conversation.revision})
         except HttpError as error:
             if error.status != 409:  # The turn may have ended during an outage.
                 raise
             return
-        ending = await self._catch_up(conversation)
+        ending = await conversation.catch_up()
         assert ending["type"] in ("turn.interrupted", "operation.failed"), f"an accepted cancel was lost: {ending}"
 
-    async def _decided_turn(self, conversation, tag, tool_seconds, decision):
-        remember = {"remember": "session"} if decision == "approve" and tool_seconds else {}
-        await self._prompt(conversation, f"DO:tool:{tag}:{tool_seconds}")
-        ending = await self._catch_up(conversation)
-        while pending := (await self.site.get(f"{conversation.path}?max_messages=0"))["pending"]:
-            call_id = pending[0]["call_id"]
-            await self._command(conversation, f"approvals/{call_id}", decision=decision, **remember)
-            ending = await self._catch_up(conversation)
-            self.calls[call_id] = tag, (await self.site.get(f"/v1/tool-calls/{call_id}"))["status"]
-        self.counts[ending["type"]] += 1
+    async def approve(self, tag):
+        await self._decided_turn(f"DO:tool:{tag}:{self._tool_seconds()}")
 
-    async def _delegating_turn(self, conversation, tag):
+    async def deny(self, tag):
+        for call in await self._decided_turn(f"DO:tool:{tag}", "deny"):
+            assert call["status"] == "rejected", f"a call was not put to the approver: {call}"
+
+    async def edit(self, tag):
+        """The model's own tag must never be appended."""
+        edited = command(new_tag(), self._tool_seconds())
+        for call in await self._decided_turn(f"DO:tool:{tag}", arguments=edited):
+            assert call["arguments"]["args"] == edited["args"], f"an edit was lost: {call}"
+
+    async def grant(self, tag):
+        """The same command runs a second time unasked. Half of the grants are withdrawn, and then it must wait."""
+        conversation, prompt = self.conversation, f"DO:tool:{tag}:{self._tool_seconds()}"
+        for origin in await self._decided_turn(prompt, remember="session"):
+            conversation.grants.add(origin["call_id"])
+            for call in await self._decided_turn(prompt, "deny"):
+                assert call["status"] != "rejected", f"a grant was not honoured: {call}"
+            if self.chance.random() < 0.5:
+                await self.site.send("DELETE", f"{conversation.path}/grants/{origin['call_id']}")
+                conversation.grants.remove(origin["call_id"])
+                await conversation.pending()
+                for call in await self._decided_turn(prompt, "deny"):
+                    assert call["status"] == "rejected", f"a withdrawn grant was honoured: {call}"
+
+    async def background(self, tag):
+        """A later turn stops the process, unless it has ended with its node."""
+        self.audit.background_tags.add(tag)
+        for start in await self._decided_turn(f"DO:background:{tag}"):
+            if start["status"] == "completed":
+                await asyncio.sleep(self._tool_seconds())
+                for stop in await self._decided_turn(f"DO:stop:{start['result']['output']['process_id']}"):
+                    error = stop["result"].get("error") or {}
+                    assert error.get("code") in (None, "not_found", "uncertain", "cancelled"), stop
+
+    async def delegate(self, tag):
         """It follows only the parent, and approves whatever that shows. Each of two children has one effect."""
+        conversation = self.conversation
         seen, approved = len(conversation.journal), {}
-        await self._prompt(conversation, f"DO:delegate:{tag}")
-        while (ending := await self._catch_up(conversation))["type"] == "approval.required":
+        await conversation.prompt(f"DO:delegate:{tag}")
+        while (ending := await conversation.catch_up())["type"] == "approval.required":
             call = ending["payload"]["pending"][0]
             if approved.get(call["call_id"], {}).get("revision") == call["revision"]:  # the parent has yet to hear
                 await asyncio.sleep(0.05)
@@ -131,33 +132,31 @@ class Load:
             decision = {"decision": "approve", "expected_revision": call["revision"]}
             await self.site.post(f"/v1/tool-calls/{call['call_id']}/decisions", decision)
             approved[call["call_id"]] = call
-        conversation.operations |= {event["operation_id"] for event in conversation.journal[seen:]}
+        conversation.adopt_operations(seen)
         for call_id in approved:
-            call = await self.site.get(f"/v1/tool-calls/{call_id}")
-            if call["tool"] == "local_exec":
-                self.calls[call_id] = call["arguments"]["args"][1].split()[1], call["status"]
-            elif child_id := call.get("child_id"):
+            if child_id := (await self._ended(call_id)).get("child_id"):
                 conversation.children.add(child_id)
 
-    async def _typed_turn(self, conversation, tag):
+    async def typed(self, tag):
         """With a file whose bytes other sessions share, and an answer that needs one repair."""
         file = {"name": "note.txt", "media_type": "text/plain", "data": b64encode(tag[0].encode()).decode()}
-        await self._prompt(conversation, f"DO:json:{tag}", attachments=[file], output_schema={"required": ["tag"]})
-        conversation.files.append(file)
-        payload = (await self._catch_up(conversation))["payload"]
+        await self.conversation.prompt(f"DO:json:{tag}", attachments=[file], output_schema={"required": ["tag"]})
+        self.conversation.attachments.append(file)
+        payload = (await self.conversation.catch_up())["payload"]
         assert payload.get("output") == {"tag": tag} or payload.get("code") == "too_many_restarts", payload
 
-    async def _steered_turn(self, conversation, tag, when):
+    async def messages(self, tag):
         """Whatever the turn is doing when they come, the messages follow its prompt in order."""
-        await self._prompt(conversation, f"DO:text:{tag}")
+        conversation, when = self.conversation, self.chance.choice(["next_step", "after_turn"])
+        seen = len(conversation.journal)
+        await conversation.prompt(f"DO:text:{tag}")
         for prompt in (f"DO:text:{tag}a", f"DO:text:{tag}b"):
             await self.site.post(f"{conversation.path}/messages", {"prompt": prompt, "when": when})
             conversation.prompts.append(prompt)
-        seen = len(conversation.journal)
-        await self._catch_up(conversation)
-        conversation.operations |= {event["operation_id"] for event in conversation.journal[seen:]}
+        await conversation.catch_up()
+        conversation.adopt_operations(seen)
 
-    async def _served_turn(self, conversation, tag, *, abandon):
+    async def own_tool(self, tag):
         """Two copies of a caller race for the call. One that abandons it leaves it to run out and be reviewed."""
 
         async def copy():
@@ -167,63 +166,66 @@ class Load:
                 if error.status != 409:
                     raise
                 return
-            with (self.site.deployment.workspace / "effects").open("a") as effects:
+            with (self.site.workspace / "effects").open("a") as effects:
                 print(tag, file=effects)
             if not abandon:
                 await self.site.post(f"{path}/result", {"output": "recorded"})
 
+        conversation, abandon = self.conversation, self.chance.random() < 0.1
         seen = len(conversation.journal)
-        await self._prompt(conversation, f"DO:tool:{tag}")
-        for call in (await self._catch_up(conversation))["payload"].get("calls", ()):
+        await conversation.prompt(f"DO:tool:own{tag}")
+        for call in (await conversation.catch_up())["payload"].get("calls", ()):
             path = f"/v1/tool-calls/{call['call_id']}"
             await asyncio.gather(copy(), copy())
-            while (status := (await self.site.get(path))["status"]) == "awaiting_result":
-                await asyncio.sleep(0.1)
+            status = (await self._ended(call["call_id"], tag))["status"]
             assert status == ("uncertain" if abandon else "completed"), f"call {call['call_id']} is {status}"
-            if abandon:
-                await self.site.post(f"{path}/review", {"finding": "happened"})
-            self.calls[call["call_id"]] = tag, status
-        await self._catch_up(conversation)
-        conversation.operations |= {event["operation_id"] for event in conversation.journal[seen:]}
+        await conversation.catch_up()
+        conversation.adopt_operations(seen)
 
-    async def _direct_call(self, tag, seconds):
-        arguments = {"program": "/bin/sh", "args": ["-c", f"echo {tag} >> effects; sleep {seconds}"]}
-        call = await self.site.post("/v1/tool-calls", {"tool": "local_exec", "arguments": arguments})
-        path = f"/v1/tool-calls/{call['call_id']}"
-        call = await self.site.post(f"{path}/decisions", {"decision": "approve", "expected_revision": 1})
-        while call["status"] == "running":
-            await asyncio.sleep(0.03)
-            call = await self.site.get(path)
-        self.calls[call["call_id"]] = tag, call["status"]
+    async def direct(self, tag):
+        asked = {"tool": "local_exec", "arguments": command(tag, self._tool_seconds())}
+        call_id = (await self.site.post("/v1/tool-calls", asked))["call_id"]
+        await self.site.post(f"/v1/tool-calls/{call_id}/decisions", {"decision": "approve", "expected_revision": 1})
+        await self._ended(call_id)
 
-    async def audit(self):
-        """No effect twice, nothing acknowledged lost, no gap in a journal, and every session usable."""
-        effects = Counter((self.site.deployment.workspace / "effects").read_text().split())
-        assert max(effects.values(), default=0) <= 1, f"an effect was repeated: {effects.most_common(3)}"
-        assert effects.keys() <= {tag for tag, _ in self.calls.values()}, "an effect happened that nobody approved"
-        for call_id, (tag, status) in self.calls.items():
-            possible = {"completed": {1}, "uncertain": {0, 1}, "rejected": {0}, "cancelled": {0, 1}}.get(status, ())
-            assert effects[tag] in possible, f"call {call_id} is {status}, and ran {effects[tag]} times"
-            assert (await self.site.get(f"/v1/tool-calls/{call_id}"))["status"] == status, f"call {call_id} changed"
-        for conversation in self.conversations:
-            await self._audit_conversation(conversation)
-        statuses = Counter(status for _, status in self.calls.values())
-        return {"work": dict(self.counts), "calls": dict(statuses), "retries": dict(self.site.retries)}
+    async def put_file(self, tag):
+        name = self.chance.choice(["part0.txt", "new.txt"])
+        file = {"path": name, "data": b64encode(tag.encode()).decode()}
+        await self.site.send("PUT", f"{self.conversation.path}/files", file)
+        self.conversation.folder[name] = tag
 
-    async def _audit_conversation(self, conversation):
-        await self._prompt(conversation, "DO:text:last")
-        ending = await self._catch_up(conversation)
-        assert ending["payload"].get("answer") == answer(DELTAS), f"{conversation.id} is not usable: {ending}"
-        session, journal = await self.site.get(conversation.path), await self.site.read_on(conversation.id, [])
-        assert journal == conversation.journal, f"the replay of {conversation.id} differs from what was streamed"
-        assert {event["operation_id"] for event in journal} == conversation.operations
-        assert [
-            message["content"] for message in session["messages"] if message["role"] == "user"
-        ] == conversation.prompts
-        hashes = [file["sha256"] for message in session["messages"] for file in message.get("attachments", ())]
-        assert [await self.site.get(f"{conversation.path}/attachments/{each}") for each in hashes] == conversation.files
-        check_agreement(session, journal)
-        children = (await self.site.get(f"/v1/sessions?parent_id={conversation.id}"))["sessions"]
-        assert {child["id"] for child in children} == conversation.children, "a child belongs to no call"
-        self.counts["sessions"] += 1
-        self.counts["restarted turns"] += len(payloads(journal, "turn.restarted"))
+    async def fork(self, _):
+        """The fork gets a whole copy of the folder, which goes when the fork is deleted."""
+        fork_id = (await self.site.post(f"{self.conversation.path}/forks", {}))["id"]
+        found = await folder_of(self.site, fork_id)
+        assert found | {"effects": ""} == self.conversation.folder, f"the folder of the fork {fork_id} differs"
+        await self.site.send("DELETE", f"/v1/sessions/{fork_id}")
+        self.audit.deleted_sessions.add(fork_id)
+
+    def _tool_seconds(self):
+        return self.chance.choice([0, 0, 0.05, 0.2])
+
+    async def _decided_turn(self, prompt, decision="approve", **more):
+        """Its calls, once they have ended. A turn that was restarted too often has none."""
+        conversation, seen = self.conversation, len(self.conversation.journal)
+        await conversation.prompt(prompt)
+        ending = await conversation.catch_up()
+        while pending := await conversation.pending():
+            await conversation.command(f"approvals/{pending[0]['call_id']}", decision=decision, **more)
+            ending = await conversation.catch_up()
+        self.audit.counts[ending["type"]] += 1
+        return [
+            await self._ended(asked["call_id"]) for asked in payloads(conversation.journal[seen:], "tool.requested")
+        ]
+
+    async def _ended(self, call_id, tag=None):
+        """An uncertain call is reviewed, so that grants hold again."""
+        path = f"/v1/tool-calls/{call_id}"
+        while not (call := await self.site.get(path)).get("result"):
+            await asyncio.sleep(0.05)
+        if call["status"] == "uncertain":
+            call = await self.site.post(f"{path}/review", {"finding": "happened"})
+            self.audit.counts["reviews"] += 1
+        self.audit.saw(call, tag := tag or tag_of(call))
+        self.conversation.tags.add(tag)
+        return call

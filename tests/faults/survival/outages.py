@@ -2,57 +2,72 @@
 
 import asyncio
 import errno
-import os
 import random
 import statistics
-import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 
 from tests.faults.survival.load import Load
 from tests.support.disk import writes_failing
 from tests.support.waiting import PATIENCE
 
+HEARTBEAT_SECONDS = 1
+
 
 async def kills(site, options):
-    """`kill -9` at random moments. One in five is followed by another during start-up and recovery."""
+    """`kill -9` of either node at random moments. One in five is followed by another during start-up and recovery.
+
+    Of two nodes, one now and then stays away until the other has taken over its work.
+    """
     chance, load, left = random.Random(options.seed), Load(site, options.seed), options.kills
     await site.start()
     async with load.running(options.clients):
         while left:
             await asyncio.sleep(chance.uniform(0.02, 1))
-            site.kill()
+            node = chance.choice(site.nodes)
+            node.kill()
             left -= 1
+            if site.postgres and left % 25 == 1:
+                await asyncio.sleep(5 * HEARTBEAT_SECONDS)
             if left and chance.random() < 0.2:
-                site.deployment.spawn()
-                await asyncio.sleep(chance.uniform(0.3, 1.2))
-                assert site.deployment.running, "the server did not survive its own start"
-                site.kill()
+                node.deployment.spawn()
+                await asyncio.sleep(chance.uniform(0.3, 1.2) * node.start_seconds)
+                assert node.deployment.running, "the server did not survive its own start"
+                node.kill()
                 left -= 1
-            await site.start()
-    return {"kills": options.kills, **await load.audit()}
+            await node.start()
+    return {"kills": options.kills, **await load.audit.finish()}
 
 
 async def disk(site, options):
-    """The disk fills and empties under load. Root gets a real file system that fills; others, a file size limit."""
-    chance, load, deployment = random.Random(options.seed), Load(site, options.seed), site.deployment
-    with ExitStack() as stack:
-        volume = stack.enter_context(_small_volume(deployment.root / "volume")) if os.geteuid() == 0 else None
-        if volume:
-            deployment.configure(state_dir=str(volume / "state"))
-        stack.callback(site.kill)
-        await site.start()
-        deployment.api().run_tool("local_exec", {"program": "true"})  # What starts commands must not inherit a limit.
-        async with load.running(options.clients):
-            for _ in range(options.fills):
-                await asyncio.sleep(chance.uniform(0.5, 2))
-                with _filled(volume) if volume else writes_failing(deployment.process):
-                    await _until_refused(site)
-                    await asyncio.sleep(chance.uniform(0, 2))
-        assert deployment.running, "the full disk ended the server"
-        site.kill()
-        await site.start()
-        return {"fills": options.fills, "by": "tmpfs" if volume else "file size limit", **await load.audit()}
+    """The store's disk fills and empties under load. Only root can mount a file system that fills.
+
+    For others, SQLite gets a file size limit, and PostgreSQL stops, as it does when it cannot write its log.
+    """
+    chance, load = random.Random(options.seed), Load(site, options.seed)
+    await site.start()
+    site.nodes[0].deployment.api().run_tool("local_exec", {"program": "true"})  # Commands must not inherit a limit.
+    async with load.running(options.clients):
+        for _ in range(options.fills):
+            await asyncio.sleep(chance.uniform(0.5, 2))
+            with _unwritable(site):
+                await _until_refused(site)
+                await asyncio.sleep(chance.uniform(0, 2))
+            if site.postgres:
+                await asyncio.to_thread(site.postgres.revive)
+    assert all(node.deployment.running for node in site.nodes), "the full disk ended a server"
+    site.kill()
+    await site.start()
+    return {"fills": options.fills, "on_tmpfs": bool(site.volume), **await load.audit.finish()}
+
+
+def _unwritable(site):
+    if site.volume:
+        return _filled(site.volume)
+    if site.postgres:
+        site.postgres.crash()
+        return nullcontext()
+    return writes_failing(site.nodes[0].deployment.process)
 
 
 async def _until_refused(site):
@@ -61,16 +76,6 @@ async def _until_refused(site):
     async with asyncio.timeout(PATIENCE):
         while site.retries["storage_error"] == before:
             await asyncio.sleep(0.05)
-
-
-@contextmanager
-def _small_volume(folder):
-    folder.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256m", "tmpfs", folder], check=True)
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 @contextmanager
@@ -101,4 +106,4 @@ async def soak(site, options):
     size = len(samples) // 4
     quarters = [statistics.median(samples[number * size : (number + 1) * size]) for number in range(4)]
     assert quarters[3] <= 1.1 * quarters[1], f"memory grew, by quarter: {quarters} MB"
-    return {"memory_mb_by_quarter": quarters, **await load.audit()}
+    return {"memory_mb_by_quarter": quarters, **await load.audit.finish()}

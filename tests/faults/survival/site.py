@@ -1,6 +1,8 @@
-"""A server under test, and a client that gets through its outages as a careful one would."""
+"""The nodes under test, and a client that gets through their outages as a careful one would."""
 
 import asyncio
+import itertools
+import time
 from collections import Counter
 
 from tests.bench.client import Client, HttpError
@@ -11,14 +13,16 @@ from tests.support.waiting import PATIENCE
 SSE = {"accept": "text/event-stream"}
 
 
-class Site:
-    def __init__(self, deployment, scripted_model):
-        self.deployment, self.scripted_model = deployment, scripted_model
+class Node:
+    def __init__(self, deployment):
+        self.deployment = deployment
         self.http = Client(None, deployment.ssl_context())
-        self.retries = Counter()
+        self.start_seconds = None
 
     async def start(self):
+        began = time.monotonic()
         await asyncio.to_thread(self.deployment.start)
+        self.start_seconds = time.monotonic() - began
         self.http.close()
         self.http.port = int(self.deployment.address.rpartition(":")[2])
 
@@ -26,23 +30,49 @@ class Site:
         self.http.port = None  # Another program may take the old port.
         self.deployment.kill()
 
+
+class Site:
+    """One node on SQLite, or two on `postgres` that share their workspaces. Requests go to each in turn."""
+
+    def __init__(self, deployments, scripted_model, postgres, volume):
+        self.nodes = [Node(deployment) for deployment in deployments]
+        self.scripted_model, self.postgres = scripted_model, postgres
+        self.volume = volume
+        """A small file system that holds the store, if there is one."""
+        self.workspace = deployments[0].workspace
+        self.retries = Counter()
+        self._turns = itertools.cycle(self.nodes)
+
+    async def start(self):
+        await asyncio.gather(*(node.start() for node in self.nodes))
+
+    def kill(self):
+        for node in self.nodes:
+            node.kill()
+
+    def next_node(self):
+        return next(self._turns)
+
     def memory_mb(self):
-        return memory_mb(self.deployment.process)
+        return sum(memory_mb(node.deployment.process) for node in self.nodes)
 
     async def get(self, path):
-        return await self._retry(lambda: self.http("GET", path))
+        return await self._retry(lambda http: http("GET", path))
 
-    async def post(self, path, body):
+    async def send(self, method, path, body=None):
         """Every retry carries the same key."""
         headers = {"idempotency-key": new_key()}
-        return await self._retry(lambda: self.http("POST", path, body, headers=headers))
+        return await self._retry(lambda http: http(method, path, body, headers=headers))
+
+    async def post(self, path, body):
+        return await self.send("POST", path, body)
 
     async def read_on(self, session_id, journal):
         """Extend `journal` until every operation has ended, resuming wherever the stream is cut."""
 
-        def read():
+        async def read(http):
             path = f"/v1/sessions/{session_id}/events?follow=false&after={len(journal)}"
-            return self.http("GET", path, headers=SSE, on_event=lambda _name, _id, event: journal.append(event))
+            await http("GET", path, headers=SSE, on_event=lambda _name, _id, event: journal.append(event))
 
         await self._retry(read)
         return journal
@@ -50,9 +80,10 @@ class Site:
     async def _retry(self, request):
         async with asyncio.timeout(5 * PATIENCE):
             while True:
+                candidates = (self.next_node().http for _ in self.nodes)
                 try:
-                    if self.http.port:
-                        return await request()
+                    if http := next((http for http in candidates if http.port), None):
+                        return await request(http)
                 except OSError:
                     self.retries["connection"] += 1
                 except HttpError as error:
