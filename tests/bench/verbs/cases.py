@@ -12,11 +12,13 @@ from tests.support.waiting import eventually
 SMALL = "hello"
 LARGE = ("lorem ipsum " * 2**19)[: 4 * 2**20 - 4096]
 """With the rest of its request, just within the 4 MiB limit."""
-WITH_LARGE_BODY = frozenset(
-    {"StartTurn", "Prompt", "GetSession", "ForkSession", "DeleteSession"}
-    | {"CreateToolCall", "GetToolCall", "DecideToolCall", "CallPlugin"}
-)
-"""These send, return or work on the text."""
+WITH_LARGE_BODY = {
+    **dict.fromkeys(("StartTurn", "Prompt", "GetSession", "ForkSession", "DeleteSession"), "4 MiB"),
+    **dict.fromkeys(("CreateToolCall", "GetToolCall", "DecideToolCall", "CallPlugin", "Write"), "4 MiB"),
+    **dict.fromkeys(("GetAttachment", "PutSessionFile", "GetSessionFile", "GetSessionChanges"), "2 MiB"),
+    **dict.fromkeys(("SendMessage", "WithdrawMessage", "SubmitToolResult"), "1 MiB"),
+}
+"""These send, return or work on the text, or on as much of it as their limits and base64 leave room for."""
 
 
 class Cases:
@@ -24,6 +26,7 @@ class Cases:
 
     def __init__(self, clients, text):
         self.clients, self.text = clients, text
+        self.message, self.file = text[: 2**20 - 4096], text[: 2 * 2**20].encode()
 
     @contextmanager
     def arguments(self, name):
@@ -72,9 +75,9 @@ class Cases:
         return {"prompt": self.text, "model": "fake"}
 
     def get_attachment(self):
-        file = {"name": "a.txt", "media_type": "text/plain", "data": b64encode(SMALL.encode()).decode()}
+        file = {"name": "a.txt", "media_type": "text/plain", "data": b64encode(self.file).decode()}
         session_id = self._do("Prompt", prompt=SMALL, model="fake", attachments=[file])["session_id"]
-        return {"session_id": session_id, "sha256": sha256(SMALL.encode()).hexdigest()}
+        return {"session_id": session_id, "sha256": sha256(self.file).hexdigest()}
 
     def decide_session_tool(self):
         session, [call] = self._paused()
@@ -107,7 +110,7 @@ class Cases:
         return self._awaiting() | {"timeout_seconds": 86400}
 
     def submit_tool_result(self):
-        return self._awaiting() | {"output": self.text}
+        return self._awaiting() | {"output": self.message}
 
     def review_tool_call(self):
         call = self._awaiting()
@@ -115,7 +118,7 @@ class Cases:
         return call | {"finding": "happened"}
 
     def send_message(self):
-        return {"session_id": self._paused()[0]["session_id"], "prompt": self.text}
+        return {"session_id": self._paused()[0]["session_id"], "prompt": self.message}
 
     def withdraw_message(self):
         sent = self._do("SendMessage", idempotency_key=new_key(), **self.send_message())
@@ -129,17 +132,22 @@ class Cases:
 
     def _with_a_folder(self):
         session = {"session_id": self._do("CreateSession", model="fake", agent="own")["id"]}
-        self._do("PutSessionFile", idempotency_key=new_key(), path="notes.txt", data="bm90ZXM=", **session)
+        self._do("PutSessionFile", path="notes.txt", data=b64encode(self.file).decode(), **session)
         return session
 
     def get_session_file(self):
         return self._with_a_folder() | {"path": "notes.txt"}
 
     def put_session_file(self):
-        return self._with_a_folder() | {"path": "new.txt", "data": "aGVsbG8="}
+        return self._with_a_folder() | {"path": "new.txt", "data": b64encode(self.file).decode()}
 
     def get_session_changes(self):
         return self._with_a_folder()
+
+    def erase_principal(self):
+        """One who has a finished session."""
+        self.clients.server.api("client").post("/v1/prompt", {"prompt": SMALL, "model": "demo"})
+        return {"principal_id": "client", "wait_seconds": 10}
 
     def read(self):
         return {"arguments": {"path": "notes.txt"}}
@@ -158,6 +166,9 @@ class Cases:
 
     def update_profile(self):
         return {"preferred_name": new_key()}
+
+    def check_model(self):
+        return {"model": "demo"}
 
     def get_usage(self):
         return {"group_by": "model"}
