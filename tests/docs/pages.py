@@ -6,9 +6,13 @@ from tests.support.examples import blocks
 _SUITE = "runs the test suite itself"
 _BENCHMARK = "is a benchmark or a long run"
 _SDKS = "installs from a package index; tests/node/test_sdks.py runs it"
+_ADAPTERS = "needs packages from npm; tests/node/test_adapters.py runs it"
 _HELM = "is values for Helm; tests/deploy/test_chart.py renders it"
 
 NOT_RUN = {
+    ("adapters.md", "createOpenAI"): _ADAPTERS,
+    ("adapters.md", "setGlobalDispatcher"): _ADAPTERS,
+    ("adapters.md", "HttpAgent"): _ADAPTERS,
     ("../README.md", "python3 dev serve"): "installs from the package index, and " + _SUITE,
     ("cluster.md", "--no-http"): "needs a cluster",
     ("coding-agent.md", "Fix it."): "needs a real model; tests/tools/test_coding_agent.py scripts one",
@@ -73,7 +77,7 @@ They may use DATABASE_URL, an empty PostgreSQL database, and PROVIDER_URL, a sim
 
 PRINTS = {
     "../README.md": ["+Hello", "The call succeeded", "event: approval.required", "event: turn.completed", "succeeded"],
-    "adapters.md": ["The call succeeded"],
+    "adapters.md": ["# Sample workspace", "The call succeeded"],
     "agents.md": ["coder", "# Sample workspace", "# Sample workspace"],
     "approvals.md": ["+Hello", "draft.txt"],
     "attachments.md": ['I was given "sales.csv"', 'I was given "notes.txt"'],
