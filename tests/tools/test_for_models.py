@@ -259,6 +259,7 @@ def text_block(text):
             {"content": [text_block(f"data:image/png;base64,{ENCODED}")]},
             "data:image/png;base64,[13664 characters of base64]",
         ),
+        *(({"result": " " * n + "aB" * 1000}, " " * n + "[2000 characters of base64]") for n in (1, 999, 1000)),
         ({"result": "two\nlines"}, "two\nlines"),
         ({"content": []}, "[The result is empty.]"),
     ],

@@ -32,6 +32,7 @@ _ALLOWED_FILES_ONLY = "[Files that need an approval to read were left out.]"
 _RECALL_TOOLS = ("search_conversations", "conversation_read", "workspace_search")
 _RECALL_TEXTS = ("excerpt", "content", "text")
 _BASE64 = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{2000,}={0,2}")
+_HALF_A_RUN = re.compile(r"[A-Za-z0-9+/]{1000}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,4 +166,6 @@ def _without_base64(text: str) -> str:
         one_case = run[0] in (run[0].lower(), run[0].upper())
         return run[0] if one_case else f"[{len(run[0])} characters of base64]"
 
-    return _BASE64.sub(note, text)
+    # Every run covers one of these blocks. Trying them is fifty times as quick as a search, which tries each word.
+    has_run = any(_HALF_A_RUN.match(text, start) for start in range(0, len(text), 1000))
+    return _BASE64.sub(note, text) if has_run else text
