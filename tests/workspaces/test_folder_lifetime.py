@@ -14,6 +14,7 @@ import pytest
 
 from axlr import Server
 from axlr.config import parse_config
+from axlr.jobs import erasure
 from axlr.workspaces import trees, volume
 from axlr.workspaces.directory import owner_places
 from axlr.workspaces.volume import Volume
@@ -163,6 +164,18 @@ def test_a_new_template_is_for_new_folders_and_an_old_one_goes_with_its_last(dep
     old.delete()
     node.tidy(0)
     assert [path.read_text() for path in tmp_path.glob("session/.axlr/templates/*/files/README.md")] == ["newer\n"]
+
+
+def without_periodic_erasure():
+    erasure.CHECK_SECONDS = 3600
+
+
+def test_an_erasure_removes_its_sessions_folders_in_its_first_pass(deploy, model, tmp_path):
+    server = deploy(start=False, **Site(tmp_path).settings)
+    server.prepare = without_periodic_erasure
+    Desk(server.start().api("client"), model).changes()
+    request = {"principal_id": "client", "wait_seconds": 25}
+    assert server.api().post("/v1/erasures", request)["complete"]
 
 
 @pytest.mark.anyio

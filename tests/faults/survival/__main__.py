@@ -10,7 +10,7 @@ from tests.faults.survival.phases import PHASES, run_phase
 
 DATABASES = ("sqlite", "postgres")
 SIZES = {
-    "jobs": (4, "phases that run at the same time, each in a process of its own"),
+    "jobs": (3, "phases that run at the same time, each in a process of its own"),
     "seed": (1, "for the load and the moments of faults"),
     "clients": (16, "concurrent clients of the mixed load"),
     "kills": (300, "times that a node is killed"),

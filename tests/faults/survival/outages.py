@@ -7,6 +7,9 @@ import statistics
 import time
 from contextlib import contextmanager, nullcontext
 
+import psutil
+
+from axlr.context.projection import CACHE_BYTES, CACHED_FROM_ITEMS
 from tests.faults.survival.load import Load
 from tests.support.disk import writes_failing
 from tests.support.waiting import PATIENCE
@@ -95,15 +98,31 @@ def _filled(volume):
 
 
 async def soak(site, options):
-    """Memory in the last quarter may pass that of the second by a tenth. The first is for caches to fill."""
+    """Memory in the last quarter may pass that of the second by a tenth. The first is for caches to fill.
+
+    The processes of sessions' folders are left out: each lasts a minute, so their number follows the load's speed.
+    """
     load, samples = Load(site, options.seed, remember=False), []
     await site.start()
+    await asyncio.gather(*map(_fill_history_cache, site.nodes))
+    servers = [psutil.Process(node.deployment.process.pid) for node in site.nodes]
     async with load.running(options.clients):
         end = time.monotonic() + options.soak_seconds
         while time.monotonic() < end:
             await asyncio.sleep(options.soak_seconds / 100)
-            samples.append(site.memory_mb())
+            samples.append(round(sum(server.memory_info().rss for server in servers) / 2**20))
     size = len(samples) // 4
     quarters = [statistics.median(samples[number * size : (number + 1) * size]) for number in range(4)]
-    assert quarters[3] <= 1.1 * quarters[1], f"memory grew, by quarter: {quarters} MB"
-    return {"memory_mb_by_quarter": quarters, **await load.audit.finish()}
+    figures = {"memory_mb_by_quarter": quarters, "with_folders_processes_mb": site.memory_mb()}
+    figures |= await load.audit.finish()
+    assert quarters[3] <= 1.1 * quarters[1], f"memory grew: {figures}"
+    return figures
+
+
+async def _fill_history_cache(node):
+    """The load's short sessions would take the whole soak to fill it, which would look like a leak."""
+    prompt, turns = "DO:text:long " + "words " * 5000, CACHED_FROM_ITEMS // 2 + 1
+    for _ in range(CACHE_BYTES // (2 * turns * len(prompt)) + 1):
+        session = await node.http("POST", "/v1/sessions", {"model": "fake"})
+        for _ in range(turns):
+            await node.http("POST", "/v1/prompt", {"prompt": prompt, "session_id": session["id"]})

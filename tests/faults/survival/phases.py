@@ -22,9 +22,9 @@ from tests.support.postgres import LocalPostgres
 
 PHASES = {
     phase.__name__: phase
-    for phase in (outages.kills, outages.soak, outages.disk, crowds.streams, crowds.readers, crowds.halves)
+    for phase in (outages.kills, crowds.halves, outages.disk, crowds.streams, crowds.readers, outages.soak)
 }
-"""The longest first."""
+"""The short ones run beside the kills, and the soaks then have the machine to themselves."""
 
 
 @contextmanager
