@@ -1,6 +1,7 @@
 """Fixtures that every suite shares. docs/testing.md describes them."""
 
 import re
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -17,6 +18,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+collect_ignore = [] if sys.platform == "win32" else ["windows"]
 
 MARKERS = {
     "node": "needs Node.js and its packages; runs only when -m names it",

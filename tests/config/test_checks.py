@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 
 import pytest
@@ -221,8 +220,3 @@ def test_no_wrong_value_at_any_key_gives_anything_but_a_list_of_faults(document,
             with pytest.raises(ConfigError):
                 parse_config(whole)
         holder[key] = right
-
-
-def test_windows_is_pointed_to_wsl(faults, monkeypatch):
-    monkeypatch.setattr(sys, "platform", "win32")
-    assert "WSL" in faults()["platform"]

@@ -12,7 +12,6 @@ from pathlib import Path
 from tests.support.api import Api
 from tests.support.certificates import issue_certificates
 from tests.support.database import fresh_database
-from tests.support.forked import ForkedServer
 from tests.support.waiting import PATIENCE, eventually
 
 AXLR_SERVE = str(Path(sys.executable).with_name("axlr-serve"))
@@ -93,6 +92,8 @@ class Deployment:
         self.log_file.touch()
         arguments = [f"--config={self.config_file}", *arguments]
         if self.forked and self.command == [AXLR_SERVE] and not self.environment:
+            from tests.support.forked import ForkedServer  # Windows cannot import it
+
             self.process = ForkedServer(arguments, self.log_file, self.prepare)
             return
         with self.log_file.open("ab") as log:

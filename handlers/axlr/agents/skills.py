@@ -130,7 +130,7 @@ def _read(skill: Skill, path: str) -> Outcome:
         name = Workspace(skill.folder).resolve(path or ".")
         if name.lower() in (".", "skill.md"):
             return completed({"result": _instructions(skill)})
-        if any(part.startswith(".") for part in os.path.normpath(path).removeprefix(skill.folder).split("/")):
+        if any(part.startswith(".") for part in Path(os.path.normpath(path).removeprefix(skill.folder)).parts):
             raise ToolError("not_found", "a hidden file is no part of the skill")
         return completed({"result": read_text(Path(skill.folder, name), MAX_FILE_BYTES)})
     except ToolError as error:
@@ -150,6 +150,6 @@ def _other_files(root: str) -> Iterator[str]:
     for folder, inner, files in os.walk(root):
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         for name in sorted(files):
-            path = os.path.relpath(Path(folder, name), root)
+            path = Path(folder, name).relative_to(root).as_posix()
             if not name.startswith(".") and path.lower() != "skill.md" and path.isprintable():
                 yield path

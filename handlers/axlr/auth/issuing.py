@@ -1,6 +1,5 @@
 """Setting up an authority, and adding and revoking the clients that it vouches for."""
 
-import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from axlr.config.principals import (
     read_principals,
     write_principals,
 )
+from axlr.system import private
 
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
@@ -75,7 +75,7 @@ def add_identity(
         for file in (issued.cert_file, issued.key_file):
             if file.exists():
                 raise ConfigError([f"{file}: exists already; remove it, or choose another name or folder"])
-        out_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private.make_folder(out_dir)
         try:
             client.save(issued.cert_file, issued.key_file)
             write_principals(principals_file, principals)
@@ -119,15 +119,9 @@ def _check_request(name: str, roles: Collection[str], days: int) -> None:
 @contextmanager
 def _changing(directory: Path) -> Iterator[None]:
     """One change at a time, or a revocation could be lost. The lock is on the folder, since files are replaced."""
-    import fcntl  # Windows has none, and runs the rest of axlrctl.
-
     try:
-        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(directory, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        private.make_folder(directory)
+        with private.locked_folder(directory):
             yield
-        finally:
-            os.close(descriptor)
     except OSError as error:
         raise ConfigError([f"{error.filename or directory}: cannot be written: {error.strerror}"]) from None

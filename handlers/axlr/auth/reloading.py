@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from axlr.config import ConfigError
 from axlr.core.periodic import repeating
+from axlr.system.private import changed_ns
 
 logger = logging.getLogger(__name__)
 
@@ -66,5 +67,5 @@ def versions_of(files: Sequence[str | Path]) -> list[FileVersion | None]:
         except OSError:
             versions.append(None)
         else:
-            versions.append(FileVersion(status.st_ino, status.st_size, status.st_ctime_ns))
+            versions.append(FileVersion(status.st_ino, status.st_size, changed_ns(status)))
     return versions

@@ -1,8 +1,6 @@
 """`axlr-serve --dev`: makes what a first run needs, and says what to try next."""
 
 import os
-import shlex
-import shutil
 import sysconfig
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -15,6 +13,7 @@ from axlr.cli.dev_config import load_dev_config
 from axlr.config import ConfigError
 from axlr.config.dev_home import DevHome, dev_home
 from axlr.config.files import write_atomically
+from axlr.system import private, programs
 
 if TYPE_CHECKING:
     from axlr.server import Server
@@ -34,7 +33,7 @@ class DevSetup:
         if folder and self.home.tls_dir.resolve().is_relative_to(folder):
             raise ConfigError([f"--workspace: {folder} holds the keys in {self.home.root}; choose a narrower folder"])
         try:
-            self.home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            private.make_folder(self.home.root)
             _ensure_certificates(self.home)
             _ensure_sample_workspace(self.home)
             self.config = load_dev_config(self.home, folder)
@@ -53,7 +52,6 @@ class DevSetup:
             model += " (offline; set OPENROUTER_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY for a real one)"
         else:
             model += " (to change it, edit defaults.model in the configuration)"
-        cert_option = str(home.cert_file).replace(":", r"\:")  # To curl, a colon starts the password.
         readme = (Path(config.workspace) / "README.md").exists()
         print(
             f"""
@@ -66,22 +64,29 @@ axlr-serve is listening on {url}
 In another terminal, try:
 
   {_axlrctl()} run "read {"README.md" if readme else "."}"
-
-or:
-
-  curl --cacert {shlex.quote(str(home.ca_file))} \\
-    --cert {shlex.quote(cert_option)} \\
-    --key {shlex.quote(str(home.key_file))} \\
-    {url}/v1/tools
-""",
+{_curl_example(home, url)}""",
             flush=True,
         )
 
 
 def _axlrctl() -> str:
     """With its path, if this runs in a virtual environment that is not activated."""
-    beside = Path(sysconfig.get_path("scripts"), "axlrctl")
-    return shlex.quote(str(beside)) if beside.exists() and not shutil.which("axlrctl") else "axlrctl"
+    beside = programs.find("axlrctl", sysconfig.get_path("scripts"))
+    return programs.quote(beside) if beside and not programs.find("axlrctl") else "axlrctl"
+
+
+def _curl_example(home: DevHome, url: str) -> str:
+    if not programs.CURL_READS_PEM:
+        return ""
+    cert_option = str(home.cert_file).replace(":", r"\:")  # To curl, a colon starts the password.
+    return f"""
+or:
+
+  curl --cacert {programs.quote(str(home.ca_file))} \\
+    --cert {programs.quote(cert_option)} \\
+    --key {programs.quote(str(home.key_file))} \\
+    {url}/v1/tools
+"""
 
 
 def _ensure_certificates(home: DevHome) -> None:

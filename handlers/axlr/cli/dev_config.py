@@ -21,6 +21,7 @@ from axlr.config.faults import Faults, quote
 from axlr.config.files import read_text, write_atomically
 from axlr.config.formats import MAX_BYTES, parse_yaml, read_document
 from axlr.config.loader import OPENROUTER, Config, build_config
+from axlr.config.platform import HAS_SANDBOX
 
 Document = dict[str, Any]
 
@@ -127,7 +128,7 @@ def load_dev_config(home: DevHome, workspace: Path | None, *, follow_keys: bool 
 
 def _first_text(home: DevHome) -> str:
     paths = {name: _literal(path) for name, path in vars(home).items()}
-    toolchains = "".join(f"\n      - {_literal(path)}" for path in dict.fromkeys(_toolchains(home)))
+    toolchains = "".join(f"\n      - {_literal(path)}" for path in dict.fromkeys(_toolchains(home)) if HAS_SANDBOX)
     return _TEMPLATE.format(**paths, toolchains=toolchains or " []") + _AGENTS
 
 

@@ -3,20 +3,16 @@
 import asyncio
 import gc
 import logging
-import resource
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-import uvloop
-
 from axlr.config import ConfigError
 from axlr.server import Server
+from axlr.system import events
 
 log = logging.getLogger(__name__)
 
-MAX_OPEN_FILES = 1 << 20
 # A busy loop gives up the GIL only this often, and each commit waits for it in a thread.
 SWITCH_SECONDS = 0.0005
 # Turns in flight hold thousands of short-lived objects, which the default of 700 would scan again and again.
@@ -26,12 +22,10 @@ YOUNG_OBJECTS = 20_000
 def run(server: Server, on_started: Callable[[Server], None] | None) -> None:
     """Returns after SIGTERM or SIGINT, and sooner after a second one. Raises ConfigError if the server cannot start."""
     sys.setswitchinterval(SWITCH_SECONDS)
-    _raise_open_file_limit()
-    uvloop.run(_run(server, on_started))
+    events.run_server(_run(server, on_started))
 
 
 async def _run(server: Server, on_started: Callable[[Server], None] | None) -> None:
-    loop = asyncio.get_running_loop()
     starting = asyncio.create_task(_start(server))
     stop, hurried = asyncio.Event(), asyncio.Event()
 
@@ -42,10 +36,9 @@ async def _run(server: Server, on_started: Callable[[Server], None] | None) -> N
             server.hurry()
         stop.set()
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, on_signal)
+    events.on_stop_signal(on_signal)
     hung_up = asyncio.Event()
-    loop.add_signal_handler(signal.SIGHUP, hung_up.set)
+    events.on_reload_signal(hung_up.set)
     try:
         await starting
     except asyncio.CancelledError:
@@ -83,12 +76,3 @@ async def _start(server: Server) -> None:
         log.debug("start failed", exc_info=True)
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
         raise ConfigError([f"cannot start: {cause}"]) from None
-
-
-def _raise_open_file_limit() -> None:
-    """Every stream is a socket, and the usual soft limit is 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

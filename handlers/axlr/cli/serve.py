@@ -5,7 +5,6 @@ Each mode imports only what it uses: a container runs `--probe` every few second
 
 import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -117,10 +116,11 @@ def _serve(
 ) -> int:
     # Importing makes many objects and next to no garbage. The collector is back on once the server is up.
     gc.disable()
-    from axlr.config.loader import load_config, refuse_windows
+    from axlr.config.loader import load_config
+    from axlr.system import events, programs
 
-    refuse_windows()
-    signal.signal(signal.SIGHUP, lambda *_: None)  # Children would inherit SIG_IGN.
+    programs.use_utf8()
+    events.ignore_reload_signal()
     if dev:
         from axlr.cli.dev import DevSetup
 

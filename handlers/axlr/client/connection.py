@@ -16,6 +16,7 @@ from axlr.config.addresses import is_loopback
 from axlr.config.dev_home import dev_home
 from axlr.config.files import read_text, write_atomically
 from axlr.core.principal_ids import NAME_RULE, is_usable_name
+from axlr.system.private import make_folder
 
 DEV_PROFILE = "dev"
 MAX_PROFILES_BYTES = 1024 * 1024
@@ -98,7 +99,7 @@ class Profiles:
             raise ClientError(f"{cls.file()}: {error}; repair or remove it") from None
 
     def save(self) -> None:
-        self.file().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(self.file().parent)
         write_atomically(self.file(), json.dumps(asdict(self), indent=2) + "\n")
 
     def all(self) -> dict[str, Connection]:

@@ -1,10 +1,7 @@
 """Signing in by the device flow (RFC 8628), and the file that keeps the result fresh."""
 
-import os
-import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +14,7 @@ from axlr.client.connection import Connection
 from axlr.client.errors import ClientError, UnreachableError
 from axlr.config.files import read_text, staged
 from axlr.config.issuers import discovery_url, endpoint_in, is_local, is_protected
+from axlr.system.private import locked_folder
 
 T = TypeVar("T")
 
@@ -139,7 +137,8 @@ def token_in_file(file: str, refused: str | None) -> str:
     """The file holds a bare token, which something else keeps fresh, or a `Login`, which is renewed here."""
     held = _read(file)
     if isinstance(held, Login) and held.needs_renewal(refused):
-        with _locked(Path(file).parent):
+        # An issuer that rotates refresh tokens takes a second use of one for theft, and ends the sign-in.
+        with locked_folder(Path(file).parent):
             held = _read(file)
             if isinstance(held, Login) and held.needs_renewal(refused):
                 _renew(held, Path(file), urgent=refused is not None)
@@ -165,22 +164,6 @@ def _read(file: str) -> str | Login:
         return msgspec.json.decode(text, type=Login) if text.startswith("{") else text
     except (ValueError, msgspec.DecodeError) as error:
         raise ClientError(f"the token file {file}: {error}; check the path, or run `axlrctl login`") from None
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """An issuer that rotates refresh tokens takes a second use of one for theft, and ends the sign-in."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _ask_issuer(url: str, kind: type[T], form: dict[str, str] | None = None) -> T:

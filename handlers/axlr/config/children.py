@@ -5,15 +5,17 @@ A server may be given a writable folder to work on, as a file server is. It may 
 
 import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from axlr.config.checks import Document
 from axlr.config.faults import Faults, KeyPath
 from axlr.config.reach import Reach, working_directory
+from axlr.system import programs
+from axlr.system.paths import is_absolute
 
 _SEPARATORS = re.compile(r"""[\s=:;,&|'"()<>@]+""")
+_ON_A_DRIVE = re.compile(r"""[A-Za-z]:[\\/][^=:;,&|'"<>]*""")
 _RUNNER = re.compile(
     r"(python|pypy|node|bun|deno|tsx|ts-node|ruby|perl|php|java|dotnet|go|cargo|make|npm|pnpm|yarn)[\d.]*"
 )
@@ -42,12 +44,11 @@ _CODE_VARIABLE = re.compile(
 
 def inherited_path(reach: Reach) -> str:
     """The server's PATH, without what tools can write: a project's activated environment, for one."""
-    return os.pathsep.join(folder for folder in os.get_exec_path() if folder.startswith("/") and not reach.over(folder))
+    return os.pathsep.join(folder for folder in os.get_exec_path() if is_absolute(folder) and not reach.over(folder))
 
 
 def inherited_directory(reach: Reach) -> str:
-    """Interpreters load code and settings from their working directory, and some serve it. /usr suits both."""
-    return "/usr" if reach.over(".") else working_directory()
+    return programs.NEUTRAL_FOLDER if reach.over(".") else working_directory()
 
 
 def check_children(document: Document, reach: Reach, faults: Faults) -> None:
@@ -84,9 +85,9 @@ def _named_paths(
     words: Sequence[str], env: Mapping[str, str], cwd: str | None, reach: Reach
 ) -> Iterator[tuple[KeyPath, str, bool]]:
     """Each with its setting, and whether code would be loaded from it even if it is a folder."""
-    command, name = words[0], os.path.basename(words[0])
-    found = command if "/" in command else shutil.which(command, path=env.get("PATH", inherited_path(reach)))
-    if program := found or shutil.which(command):
+    command, name = words[0], _program_name(words[0])
+    named = os.path.join(cwd or "", command) if os.path.dirname(command) else command
+    if program := programs.find(named, env.get("PATH", inherited_path(reach))) or programs.find(named):
         for path in (program, *_interpreter(os.path.join(cwd or "", program))):
             yield ("command",), path, True
     if name in _PACKAGE_RUNNERS:
@@ -98,9 +99,9 @@ def _named_paths(
             if index:
                 yield key, path, wants_code or previous in _LEADS_TO_CODE
             # It is meant from the server's own folder, where the child will not be if tools can write there.
-            if cwd is None and not path.startswith("/") and re.search(r"[./]", path) and os.path.lexists(path):
+            if cwd is None and not is_absolute(path) and re.search(r"[./\\]", path) and os.path.lexists(path):
                 yield key, os.path.abspath(path), bool(reach.over("."))
-            program_name = os.path.basename(path)
+            program_name = _program_name(path)
             runs = bool(_RUNNER.fullmatch(program_name)) or program_name in _PACKAGE_RUNNERS
             previous, wants_code = path, runs or (wants_code and path.startswith("-"))
     for variable, value in env.items():
@@ -108,10 +109,15 @@ def _named_paths(
             yield ("env", variable), path, bool(_CODE_VARIABLE.fullmatch(variable))
 
 
+def _program_name(path: str) -> str:
+    return re.sub(r"\.(exe|com|cmd|bat)$", "", os.path.normcase(os.path.basename(path)))
+
+
 def _readings(text: str) -> list[str]:
     """It may be one path with spaces, an option with its value, a list of paths, a URL or a shell's line."""
     parts = [part for part in _SEPARATORS.split(text) if part]
-    whole = [path for path in (text, text.partition("=")[2]) if path.startswith("/") and path not in parts]
+    longer = (text, text.partition("=")[2], *_ON_A_DRIVE.findall(text))
+    whole = [path for path in longer if is_absolute(path) and path not in parts]
     paths = (
         re.sub(r"^//+|^-[A-Za-z](?=/)", lambda match: "/" if match[0][0] == "/" else "", path)
         for path in (*whole, *parts)

@@ -3,11 +3,12 @@
 import errno
 import os
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from axlr.system import private
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -33,18 +34,15 @@ def read_text(path: Path, limit: int) -> str:
 def write_atomically(path: Path, text: str) -> None:
     """A reader sees the old file or the new one. A new file is owner-only; an old one keeps its owner and mode."""
     path = path.resolve()
-    with staged(path, overwrite=True) as file:
-        if path.exists():
-            old = path.stat()
-            os.fchown(file.fileno(), old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
-            os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+    with staged(path, overwrite=True, like=path if path.exists() else None) as file:
         file.write(text.encode())
 
 
 @contextmanager
-def staged(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
-    """An owner-only file that gets the name `path`, durably, only if the block ends well."""
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+def staged(path: Path, *, overwrite: bool, like: Path | None = None) -> Iterator[BinaryIO]:
+    """A file that gets the name `path`, durably, only if the block ends well. It is owner-only, or like another."""
+    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    descriptor = private.create(temporary, like)
     try:
         with os.fdopen(descriptor, "wb") as file:
             yield file
@@ -52,15 +50,7 @@ def staged(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
             os.fsync(descriptor)
         if not overwrite and path.exists():
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
-        Path(temporary).replace(path)
+        private.rename(temporary, path)
     finally:
-        Path(temporary).unlink(missing_ok=True)
-    sync_folder(path.parent)
-
-
-def sync_folder(path: Path) -> None:
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+        temporary.unlink(missing_ok=True)
+    private.sync_folder(path.parent)

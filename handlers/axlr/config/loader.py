@@ -1,7 +1,6 @@
 """From a file or a dictionary to a checked configuration."""
 
 import json
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,11 +9,12 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from axlr.config.checks import Document, check_header_value, check_rules, entries
-from axlr.config.faults import ConfigError, Faults, KeyPath, quote
+from axlr.config.faults import Faults, KeyPath, quote
 from axlr.config.files import read_text
 from axlr.config.formats import MAX_BYTES, read_document
 from axlr.config.interpolation import Interpolation
 from axlr.config.places import Places, check_contents, check_reach, private_places, usable_places
+from axlr.config.platform import check_platform
 from axlr.config.reach import Reach
 from axlr.config.redaction import Redactor, credentials_in
 from axlr.config.shape import check_shape, marked_paths
@@ -94,7 +94,6 @@ def parse_config(document: Mapping[str, Any]) -> Config:
 
 def build_config(source: Any, own_files: Sequence[Path], faults: Faults) -> Config:
     """`own_files` are as private as the secrets that `source` names. `faults` may hold some already."""
-    refuse_windows()
     interpolation = Interpolation(faults)
     document = interpolation.expand(source)
     credentials = list(credentials_in(document))
@@ -108,6 +107,7 @@ def build_config(source: Any, own_files: Sequence[Path], faults: Faults) -> Conf
     credentials += _add_openrouter(document, places, faults)
     private = [*private_places(places), *interpolation.files]
     private += [(("configuration",), file) for file in own_files]
+    check_platform(document, faults)
     check_rules(document, faults)
     check_contents(document, places, faults)
     reach = check_reach(document, places, private, faults)
@@ -122,11 +122,6 @@ def build_config(source: Any, own_files: Sequence[Path], faults: Faults) -> Conf
     config._sources = (*own_files, *key_file, *(file for _, file in interpolation.files))
     config._private_paths = tuple(dict.fromkeys(place for _, place in private))
     return config
-
-
-def refuse_windows() -> None:
-    if sys.platform == "win32":
-        raise ConfigError(["platform: the server does not run on Windows itself; run it in WSL"])
 
 
 def _without_faults(value: Any, path: KeyPath, faults: Faults) -> Any:

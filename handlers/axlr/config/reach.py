@@ -14,6 +14,7 @@ import axlr_contract
 from axlr.config.checks import Document, entries
 from axlr.config.faults import Faults, KeyPath, quote
 from axlr.config.routes import route, within
+from axlr.system import paths
 
 _FILE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "OPENSSL_CONF", "PGPASSFILE", "PGSERVICEFILE", "PGSSLROOTCERT")
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT")
@@ -30,7 +31,7 @@ class Reach:
 
     def over_links(self, path: str | Path) -> str | None:
         """The same for a folder that may itself be writable, so long as tools cannot make it another one."""
-        return self._first(step for step in route(str(path)) if os.path.islink(step))
+        return self._first(step for step in route(str(path)) if paths.is_link(step))
 
     def below(self, folder: str | Path) -> str | None:
         real = os.path.realpath(folder)
@@ -77,7 +78,7 @@ def _loaded_by_the_process() -> Iterator[tuple[str, str]]:
         yield sys.pycache_prefix, "change PYTHONPYCACHEPREFIX"
     for name in (*_LOADER_VARIABLES, *_FILE_VARIABLES):
         if value := os.environ.get(name):
-            for entry in value.split(":"):
+            for entry in value.split(os.pathsep):
                 if "/" in entry or name not in ("LD_PRELOAD", "LD_AUDIT"):
                     yield entry, f"take it out of {name}, where an empty entry means the working directory"
 
@@ -95,4 +96,4 @@ def _loaded_by_settings(document: Document) -> Iterator[tuple[KeyPath, str]]:
         if model.get("provider") in local:
             name = model.get("provider_model_id", "")
             cache = os.environ.get("FASTEMBED_CACHE_PATH") or str(platformdirs.user_cache_path("axlr"))
-            yield (*path, "provider_model_id"), name if name.startswith("/") else cache
+            yield (*path, "provider_model_id"), name if paths.is_absolute(name) else cache

@@ -3,19 +3,22 @@
 import os
 from collections.abc import Iterable
 
+from axlr.system import paths
+
 _MAX_LINKS = 40
 
 
 def route(path: str) -> list[str]:
     """Every folder, link and file that opening the absolute `path` passes, by its real name. Its end comes last."""
-    steps, here, ahead, links = [], "/", path.split("/")[::-1], 0
+    here, names = paths.split(path)
+    steps, here, ahead, links = [], here or os.sep, names[::-1], 0
     while ahead:
-        step = os.path.normpath(os.path.join(here, ahead.pop()))
+        step = paths.child(here, ahead.pop())
         steps.append(step)
-        if links < _MAX_LINKS and os.path.islink(step):
-            target = os.readlink(step)
-            ahead += target.split("/")[::-1]
-            here, links = "/" if target.startswith("/") else here, links + 1
+        if links < _MAX_LINKS and paths.is_link(step):
+            start, names = paths.split(os.readlink(step))
+            ahead += names[::-1]
+            here, links = start or here, links + 1
         else:
             here = step
     return [*dict.fromkeys(step for step in steps if step != here), here]
@@ -23,7 +26,8 @@ def route(path: str) -> list[str]:
 
 def within(path: str, folders: Iterable[str]) -> str | None:
     """The first of `folders` that is `path` or holds it. All must be real names."""
-    return next((folder for folder in folders if path == folder or path.startswith(folder.rstrip("/") + "/")), None)
+    inner = os.path.normcase(path) + os.sep
+    return next((each for each in folders if inner.startswith(os.path.normcase(each).rstrip(os.sep) + os.sep)), None)
 
 
 def overlap(one: str, other: str) -> bool:

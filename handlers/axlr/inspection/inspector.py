@@ -3,13 +3,15 @@
 import asyncio
 import os
 import sys
-from asyncio.subprocess import DEVNULL, PIPE, Process
+from asyncio.subprocess import Process
 from contextlib import suppress
 from typing import Any
 
 from msgspec import json, msgpack
 
 from axlr.core.values import Json
+from axlr.system.processes import start_worker
+from axlr.system.programs import bare_environment
 
 WORKERS = 4
 WALL_SECONDS = 60
@@ -69,15 +71,8 @@ class Inspector:
 
 async def _start() -> Process:
     """It gets none of the server's secrets, and no signal that is meant for the server's process group."""
-    environment = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
-    worker = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "axlr.inspection.worker"),
-        stdin=PIPE,
-        stdout=PIPE,
-        stderr=DEVNULL,
-        env=environment | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        start_new_session=True,
-    )
+    environment = bare_environment() | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    worker = await start_worker("-P", "-m", "axlr.inspection.worker", env=environment)
     assert worker.stdout
     try:
         if not await worker.stdout.read(1):

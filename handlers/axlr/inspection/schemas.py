@@ -1,7 +1,6 @@
 """Checks an output schema, and a value against one, in the worker. A ValueError names the faults."""
 
 import re
-import signal
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NoReturn
@@ -10,6 +9,7 @@ import jsonschema_rs
 from msgspec import json
 
 from axlr.core.pointers import pointed_to, refuse_to_fetch
+from axlr.system.limits import interrupted_after_cpu
 
 MAX_PARTS = 20_000
 """Of a schema with its references written out. A few lines that each refer twice to the next would make billions."""
@@ -73,17 +73,13 @@ def _parts(schema: Any, root: Any, within: tuple[str, ...]) -> Iterator[dict[str
 def _require_speed(pattern: str) -> None:
     """Tries long runs of the pattern's own characters that fail at their end, on an engine that backtracks."""
 
-    def too_slow(*_: object) -> NoReturn:
+    def too_slow() -> NoReturn:
         raise ValueError(f"the pattern {pattern[:SHOWN_CHARACTERS]!r} can take exponential time to match")
 
     try:
         compiled = re.compile(pattern)
     except (re.error, OverflowError):  # it has syntax that only the validator knows
         return
-    signal.signal(signal.SIGVTALRM, too_slow)
-    signal.setitimer(signal.ITIMER_VIRTUAL, _PATTERN_SECONDS)
-    try:
+    with interrupted_after_cpu(_PATTERN_SECONDS, too_slow):
         for character in {*pattern, *"aA0 "}:
             compiled.search(character * _RUN_LENGTH + "\n\0")
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)

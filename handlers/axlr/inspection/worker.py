@@ -3,17 +3,15 @@
 A message is MessagePack after four bytes of length. A job that goes past its CPU time ends the process.
 """
 
-import resource
-import signal
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 
 from msgspec import msgpack
 
 from axlr.inspection import files, schemas
+from axlr.system import limits
 
-_LIMITS = {resource.RLIMIT_AS: 2 * 2**30, resource.RLIMIT_CORE: 0}
+_MEMORY_BYTES = 2 * 2**30
 _JOBS: dict[str, tuple[Callable[..., object], float]] = {
     "file": (files.tokens, 5),
     "schema": (schemas.check_schema, 1),
@@ -24,19 +22,17 @@ _JOBS: dict[str, tuple[Callable[..., object], float]] = {
 
 def _answer(name: str, *arguments: object) -> tuple[object, str | None]:
     job, seconds = _JOBS[name]
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    limits.end_after_cpu(seconds)
     try:
         return job(*arguments), None
     except ValueError as error:
         return None, str(error)
     finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        limits.end_after_cpu(0)
 
 
 def main() -> None:
-    for kind, limit in _LIMITS.items():
-        with suppress(ValueError, OSError):  # a lower limit may be in force already
-            resource.setrlimit(kind, (limit, limit))
+    limits.limit_memory(_MEMORY_BYTES)
     source, sink = sys.stdin.buffer, sys.stdout.buffer
     sink.write(b"\0")
     sink.flush()

@@ -10,6 +10,7 @@ from axlr.core.usage import UNMETERED
 from axlr.core.values import Json
 from axlr.providers.samples import sample
 from axlr.providers.types import Item, ModelCall, ModelReply, ModelRequest, Piece
+from axlr.system.programs import SHELL, SYSTEM_SHELL
 
 _LABEL = "[demo: an offline, rule-based stand-in, not a language model]"
 _HELP = (
@@ -66,7 +67,7 @@ def _call(prompt: str) -> ModelCall | None:
         agent, *task = rest.split(maxsplit=1)
         return ModelCall("", "delegate", {"agent": agent, "prompt": task[0]}) if task else None
     if verb == "run":
-        return ModelCall("", "local_exec", {"program": "/bin/sh", "args": ["-c", rest]})
+        return ModelCall("", "local_exec", {"program": SYSTEM_SHELL, "args": [*SHELL[1:], rest]})
     if not (written := _FILE_AND_TEXT.fullmatch(rest)):
         return None
     arguments = {"path": written["file"].strip("\"'"), "content": written["text"] + "\n", "mode": "create"}

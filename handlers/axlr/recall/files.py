@@ -11,6 +11,8 @@ from typing import NamedTuple
 from axlr.core.globs import MAX_IGNORE_BYTES, IgnoreFile, is_ignored
 from axlr.recall.passages import text_of
 from axlr.recall.types import MAX_FILE_BYTES, Readable
+from axlr.system import paths
+from axlr.system.private import changed_ns
 from axlr_contract.config import WorkspaceSearchConfig
 
 MAX_PATH_BYTES = 1024
@@ -61,7 +63,7 @@ class Files:
                 if entry.name.startswith(".") or not _storable(path):
                     continue
                 with suppress(OSError):
-                    is_folder = entry.is_dir(follow_symlinks=False)
+                    is_folder = paths.is_folder(entry)
                     if is_ignored(ignores, folder.encode(), entry.name.encode() + (b"/" if is_folder else b"")):
                         continue
                     if is_folder:
@@ -90,5 +92,5 @@ def _storable(path: str) -> bool:
 
 
 def _stamp(status: os.stat_result) -> str:
-    settled = time.time_ns() - status.st_ctime_ns > _CLOCK_TICK_NS
-    return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}" if settled else ""
+    settled = time.time_ns() - changed_ns(status) > _CLOCK_TICK_NS
+    return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{changed_ns(status)}" if settled else ""

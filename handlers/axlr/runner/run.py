@@ -1,6 +1,7 @@
 """One operation on one worker, and what cuts it short: a cancel, a revocation, the turn's deadline or a stop."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Generic
@@ -14,7 +15,8 @@ from axlr.runner.components import Components
 from axlr.runner.lease import Lease, W
 from axlr.store import appends, journal, records
 
-CLOCK_GRAIN = 0.002  # uvloop keeps time in whole milliseconds
+CLOCK_GRAIN = 0.002 + time.get_clock_info("monotonic").resolution
+"""Timers may be early: uvloop keeps time in whole milliseconds, and Windows in ticks of 16."""
 
 
 class CutShortError(Exception):

@@ -8,20 +8,17 @@ the table and the transaction that wrote the mark, which a physical replica keep
 """
 
 import asyncio
-import ctypes
 import logging
-import os
-import struct
 from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import func, select, text
 
 from axlr.config import Config
-from axlr.config.files import sync_folder
 from axlr.core.values import new_id
 from axlr.store.database import Database, StorageError, Write
 from axlr.store.sqlite import Sqlite
+from axlr.system.private import birth_time, sync_folder
 
 log = logging.getLogger(__name__)
 
@@ -107,15 +104,4 @@ def _is_same(birth: str, file: Path) -> bool:
 
 def _birth(file: Path) -> str:
     """`inode@time`, where the time is empty on a file system that keeps none. A device's number is not stable."""
-    status = file.stat()
-    return f"{status.st_ino}@{getattr(status, 'st_birthtime', None) or _statx_birth(file) or ''}"
-
-
-def _statx_birth(file: Path) -> int:
-    """Python's `stat` has no birth time on Linux. See statx(2) for the numbers."""
-    at_fdcwd, statx_btime, offset = -100, 0x800, 80
-    statx, buffer = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(256)
-    if statx is None or statx(at_fdcwd, os.fsencode(file), 0, statx_btime, buffer):
-        return 0
-    seconds, nanoseconds = struct.unpack_from("qI", buffer, offset)
-    return int(seconds * 10**9 + nanoseconds) if struct.unpack_from("I", buffer)[0] & statx_btime else 0
+    return f"{file.stat().st_ino}@{birth_time(file) or ''}"

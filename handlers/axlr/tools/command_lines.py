@@ -1,12 +1,13 @@
-"""How a command line for `local_exec` meets the gate. It is judged, shown and run as `sh -c LINE`."""
+"""How a command line for `local_exec` meets the gate. It is judged, shown and run as a call of the shell."""
 
 import os
 import shlex
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import PurePath, PurePosixPath
 
 from axlr.core.call import Basis
 from axlr.core.values import Json
+from axlr.system.programs import SHELL
 from axlr.tools.commands import arguments as canonical
 from axlr.tools.previews import Preview, locate
 from axlr.tools.rules import Compound, Fields, Parts
@@ -21,7 +22,7 @@ _AT_THE_ROOT = Basis(".")
 SCHEMA: Json = {
     "type": "object",
     "properties": {
-        "command": {"type": "string", "description": "A line for `sh -c`, in place of program and args."},
+        "command": {"type": "string", "description": f"A line for `{' '.join(SHELL)}`, in place of program and args."},
         **canonical.SCHEMA["properties"],
         "args": canonical.SCHEMA["properties"]["args"] | {"maxItems": MAX_ARGS},
     },
@@ -51,8 +52,8 @@ def rule_fields(workspace: Workspace, arguments: Json, cwd: object = None) -> Fi
 
 def _words(workspace: Workspace, folder: str, argv: Sequence[str]) -> Json:
     program, *args = argv
-    if ".." in program.split("/"):  # Else a rule for `scripts/.*` would allow `scripts/../../bin/rm`.
-        program = os.path.realpath(PurePosixPath(workspace.root, folder, program))
+    if ".." in PurePath(program).parts:  # Else a rule for `scripts/.*` would allow `scripts/../../bin/rm`.
+        program = os.path.realpath(PurePath(workspace.root, folder, program))
     return {"program": program, "args": args, "command": shlex.join([program, *args])}
 
 

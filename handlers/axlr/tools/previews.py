@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from axlr.core.call import Basis
+from axlr.system.paths import relative
 from axlr.tools.files.diff import shown_name
 from axlr.tools.workspace import ToolError, Workspace
 
@@ -29,8 +30,8 @@ def locate(workspace: Workspace, path: str) -> Basis:
         name = workspace.resolve(path)
     except (ToolError, OSError):
         return NOWHERE
-    as_written = os.path.relpath(os.path.join(workspace.root, path), workspace.root)  # noqa: PTH118
-    return Basis(shown_name(name), linked=name != as_written)
+    as_written = relative(workspace.root, path)
+    return Basis(shown_name(name), linked=os.path.normcase(name) != os.path.normcase(as_written))
 
 
 def bound_to(preview: Preview | None, where: str) -> Preview:

@@ -56,6 +56,7 @@ _Action = Callable[[Recall, Invocation], Awaitable[Json]]
 def readable_files(config: Config) -> Readable:
     """What the workspace index may hold. A fault in the rules is reported where the agents are made."""
     workspace, rules = Workspace(config.workspace), Rules(config.tools.permissions, [])
+    rules = rules.within(workspace.root)
 
     def read(path: str, limit: int) -> bytes | None:
         try:

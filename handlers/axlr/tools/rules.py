@@ -5,17 +5,22 @@ approver. Doubt never favours the call: a value that cannot be read matches no a
 allow counts.
 
 A call may have parts, as a shell line has commands. Rejects see each part, and a call is also allowed if each part is.
+
+Where the file system ignores letter case, so does a clause on a name that a local tool will look up there.
 """
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from axlr.config import ConfigError
 from axlr.core.outcome import Identity
+from axlr.tools.letter_case import ignored_along
 from axlr_contract.config import Clause, InnerClause, Permission
 
 log = logging.getLogger(__name__)
@@ -34,6 +39,11 @@ UNKNOWN = object()
 # out, with other input, or when left running. So a clause allows another value only if it names the field.
 _USUAL: Mapping[str, Fields] = {"local_exec": {"cwd": ".", "stdin": "", "network": [], "background": False}}
 _BEYOND_ALLOW_ALL = "network"
+_PLACES = ("path", "cwd")
+_NAMES = (*_PLACES, "program")
+_WORDS = (*_NAMES, "command", "args")
+"""These may hold names of files, but also options, in which case counts. So only rejects ignore it."""
+_ON_FILES = frozenset(f"local_{name}" for name in ("read", "write", "edit", "search", "find", "exec"))
 
 
 class Parts(NamedTuple):
@@ -71,21 +81,26 @@ class _Clause:
     field: str | None
     """None stands for all fields."""
     test: Test
+    in_any_case: Callable[[], Test]
+    root: str | None = None
+    """Of the workspace, if the tool works on its files."""
 
     def rejects(self, fields: Fields | None) -> Iterator[Match]:
         """One answer for each piece of text in the field, however deep it lies."""
         if fields is None:
             yield None
             return
-        values = [value for name, value in fields.items() if self.field in (None, name)]
+        values = [(name, value) for name, value in fields.items() if self.field in (None, name)]
         while values:
-            value = values.pop()
+            name, value = values.pop()
             if isinstance(value, dict):
-                values += [*value, *value.values()]
+                values += ((name, inner) for inner in (*value, *value.values()))
             elif isinstance(value, list | tuple):
-                values += value
+                values += ((name, inner) for inner in value)
+            elif (match := self._matches(value)) is False and name in _WORDS:
+                yield any(ignored is not False for ignored in self._if_case_is_ignored(name, value))
             else:
-                yield self._matches(value)
+                yield match
 
     def allows(self, fields: Fields | None) -> bool:
         """A list is allowed if it has items and each of them is."""
@@ -93,7 +108,14 @@ class _Clause:
             return False
         value = fields[self.field]
         items = value if isinstance(value, list | tuple) else [value]
-        return bool(items) and all(self._matches(item) for item in items)
+        if items and all(self._matches(item) for item in items):
+            return True
+        return self.field in _NAMES and set(self._if_case_is_ignored(self.field, value)) == {True}
+
+    def _if_case_is_ignored(self, field: str, value: object) -> Iterator[bool | None]:
+        """Nothing, unless it would match then. Only that is worth asking the folders whether they do."""
+        if self.root and isinstance(value, str) and self.in_any_case()(value.encode(errors="replace")):
+            yield from ignored_along(self.root, value if field in _PLACES else ".")
 
     def _matches(self, value: object) -> Match:
         if isinstance(value, float) and value.is_integer():
@@ -132,6 +154,12 @@ class _Rule:
     allow: Sequence[_All]
     reject: Sequence[_All]
 
+    def within(self, root: str) -> "_Rule":
+        def bound(entries: Sequence[_All]) -> list[_All]:
+            return [_All([replace(clause, root=root) for clause in entry.clauses]) for entry in entries]
+
+        return replace(self, allow=bound(self.allow), reject=bound(self.reject))
+
 
 class Rules:
     def __init__(self, permissions: Mapping[str, Permission], faults: list[str] | None = None) -> None:
@@ -148,6 +176,23 @@ class Rules:
         }
         if found and faults is None:
             raise ConfigError(found)
+        self._on_files = [
+            name for name, rule in self._rules.items() if name in _ON_FILES and (rule.allow or rule.reject)
+        ]
+        self._last_within: tuple[str, Rules] | None = None
+
+    @property
+    def match_files(self) -> bool:
+        return bool(self._on_files)
+
+    def within(self, root: str) -> "Rules":
+        """The same for the workspace at `root`, whose file system decides whether letter case counts."""
+        if not (last := self._last_within) or last[0] != root:
+            last = root, copy(self)
+            last[1]._last_within = None
+            last[1]._rules = self._rules | {name: self._rules[name].within(root) for name in self._on_files}
+            self._last_within = last
+        return last[1]
 
     def judge(self, tool_name: str, fields: Fields) -> Verdict:
         """For a built-in tool that has worked out its own fields."""
@@ -216,29 +261,35 @@ def keyed_clauses(entries: bool | Sequence[Clause] | None, key: str) -> Iterator
 
 
 def _compile(entries: bool | Sequence[Clause] | None, key: str, faults: list[str], *, whole: bool) -> list[_All]:
-    def test(key: str, clause: FieldClause) -> Test:
+    def compiled(key: str, clause: FieldClause) -> _Clause:
         if clause.regex is None:
-            return _literal_test(clause.literal or "", whole=whole)
+            test = partial(_literal_test, clause.literal or "", whole=whole)
+        else:
+            test = partial(_regex_test, clause.regex, whole=whole)
         try:
-            return _regex_test(clause.regex, whole=whole)
+            return _Clause(clause.field, test(), cache(partial(test, any_case=True)))
         except ValueError as error:
             faults.append(f"{key}.regex: not an RE2 pattern: {error}")
-            return lambda _: not whole
+            return _Clause(clause.field, lambda _: not whole, lambda: lambda _: not whole)
 
-    keyed = keyed_clauses(entries, key)
-    return [_All([_Clause(clause.field, test(key, clause)) for key, clause in clauses]) for clauses in keyed]
+    return [_All([compiled(*keyed) for keyed in clauses]) for clauses in keyed_clauses(entries, key)]
 
 
-def _literal_test(literal: str, *, whole: bool) -> Test:
+def _literal_test(literal: str, *, whole: bool, any_case: bool = False) -> Test:
+    if any_case:
+        fold = str.lower if whole else str.casefold  # Some file systems take ß for ss, and others do not.
+        exact = _literal_test(fold(literal), whole=whole)
+        return lambda text: exact(fold(text.decode()).encode())
     wanted = literal.encode()
     return wanted.__eq__ if whole else lambda text: wanted in text
 
 
-def _regex_test(regex: str, *, whole: bool) -> Test:
+def _regex_test(regex: str, *, whole: bool, any_case: bool = False) -> Test:
     import re2
 
     options = re2.Options()
     options.log_errors = False
+    options.case_sensitive = not any_case
     # A line break must neither hide text from a reject nor carry a second line past an allow.
     options.dot_nl = not whole
     try:

@@ -9,7 +9,10 @@ import re
 import time
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
+
+from axlr.system.programs import SHELL
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -33,6 +36,9 @@ _SHELL_WORDS = re.compile(
     r"|source|suspend|then|time|times|trap|type|typeset|ulimit|umask|unalias|unset|until|wait|while"
 )
 _PROGRAM = re.compile(r"[\w./][\w./+@ -]*")
+_BARE_WORDS = re.compile(r"[A-Za-z][\w-]*( +[\w./\\:=+-]+)* *", re.ASCII)
+_CMD_WORDS = ("call", "cmd", "for", "if", "start")
+"""Each runs other text."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
 _TOKEN = re.compile(
@@ -66,12 +72,15 @@ class Line(NamedTuple):
 
 
 class UnreadableLineError(Exception):
-    """It is past one of the limits above."""
+    """It is past one of the limits above, or in a language that cannot be read."""
 
 
 def read_line(argv: Sequence[str], depth: int = 0) -> Line | None:
     """None unless `argv` gives a shell a line."""
-    if argv[0].rpartition("/")[2] not in _SHELLS:
+    name = PurePath(argv[0]).name.lower().removesuffix(".exe")
+    if name == "cmd" == SHELL[0]:
+        return _read_for_cmd(argv)
+    if name not in _SHELLS:
         return None
     option = next((index for index, word in enumerate(argv) if re.fullmatch(r"-[a-zA-Z]*+", word) and "c" in word), 0)
     text = next((word for word in argv[option + 1 :] if not word.startswith(("-", "+"))), None)
@@ -85,6 +94,16 @@ def read_line(argv: Sequence[str], depth: int = 0) -> Line | None:
     if inner or argv[0] not in _SHELLS or list(argv[1:]) != ["-c", text]:
         return Line([*line.commands, *inner])
     return line
+
+
+def _read_for_cmd(argv: Sequence[str]) -> Line:
+    """cmd.exe has no grammar to go by, so only one command of bare words can be read."""
+    if tuple(argv[:-1]) != SHELL or not _BARE_WORDS.fullmatch(argv[-1]):
+        raise UnreadableLineError
+    words = tuple(argv[-1].split())
+    if words[0].lower() in _CMD_WORDS:
+        raise UnreadableLineError
+    return Line([words], plain=True)
 
 
 @lru_cache(maxsize=64)  # A call is judged at the gate, and again when it starts.

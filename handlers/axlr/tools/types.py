@@ -23,6 +23,10 @@ class Scope:
     workspace: Workspace
     rules: Rules
 
+    def __post_init__(self) -> None:
+        if self.rules.match_files:
+            object.__setattr__(self, "rules", self.rules.within(self.workspace.root))
+
     def may_show(self, name: object) -> bool:
         """Whether anything of this file's text may come out other than by a read."""
         return self.rules.judge("local_read", {"path": name}) != "reject"

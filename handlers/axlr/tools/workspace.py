@@ -8,14 +8,13 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import PurePosixPath
 
 from axlr.core.outcome import Outcome, failed
+from axlr.system import folders, paths
 from axlr.tools.rules import UNKNOWN, Fields, Rules
 
 MAX_PATH_CHARACTERS = 4096
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _CODES = {
     errno.ENOENT: "not_found",
     errno.ENOTDIR: "not_found",
@@ -26,6 +25,7 @@ _CODES = {
     errno.EROFS: "permission_denied",
     errno.ELOOP: "permission_denied",
     errno.EFBIG: "too_large",
+    errno.EINVAL: "invalid_arguments",
     errno.ENAMETOOLONG: "invalid_arguments",
 }
 
@@ -71,15 +71,15 @@ class Workspace:
     @contextmanager
     def parent(self, name: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
         """The open folder that holds a resolved `name`, and the name's last component."""
-        *folders, last = name.split("/")
-        folder = os.open(self.root, _FOLDER)
+        *above, last = name.split("/")
+        folder = folders.open_folder(None, self.root)
         try:
-            for component in folders:
+            for component in above:
                 if create:
                     with suppress(FileExistsError):
-                        os.mkdir(component, dir_fd=folder)
-                        os.fsync(folder)
-                outer, folder = folder, os.open(component, _FOLDER, dir_fd=folder)
+                        folders.make_folder(folder, component)
+                        folders.sync(folder)
+                outer, folder = folder, folders.open_folder(folder, component)
                 os.close(outer)
             yield folder, last
         finally:
@@ -87,12 +87,7 @@ class Workspace:
 
     def _follow(self, path: str) -> str:
         try:
-            real = os.path.realpath(PurePosixPath(self.root, path))
-            # Before Python 3.13, realpath gives up at a link that loops, and leaves the rest unresolved.
-            with suppress(FileNotFoundError, NotADirectoryError):
-                if os.path.realpath(real, strict=True) != real:
-                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
-            return os.path.relpath(real, self.root)
+            return paths.follow(self.root, path)
         except ValueError:
             raise ToolError("invalid_arguments", "a path cannot hold NUL or broken Unicode") from None
         except RecursionError:

@@ -7,11 +7,11 @@ import ssl
 from collections.abc import Callable
 
 from axlr.config.addresses import split_address
+from axlr.system.events import accept_all
 
 logger = logging.getLogger(__name__)
 
 BACKLOG = 4096
-ACCEPTS_PER_TURN = 128
 HANDSHAKE_SECONDS = 10
 JOIN_BYTES = 64 * 1024
 
@@ -33,35 +33,31 @@ class Acceptor:
         self._socket.setblocking(False)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._loop = asyncio.get_running_loop()
+        self._stop_accepting: Callable[[], object] | None = None
         self._handshakes: set[asyncio.Task[None]] = set()
         self.address = f"{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
 
     def serve(self, protocol: Callable[[], asyncio.Protocol], tls: Callable[[], ssl.SSLContext] | None = None) -> None:
+        def on_client(client: socket.socket, peer: str) -> None:
+            handshake = self._loop.create_task(self._connect(client, peer, protocol, tls() if tls else None))
+            self._handshakes.add(handshake)
+            handshake.add_done_callback(self._handshakes.discard)
+
+        def on_error(error: OSError) -> None:
+            """Out of descriptors or memory. The socket stays readable, so trying again at once would spin."""
+            logger.error("cannot accept connections", extra={"address": self.address, "cause": str(error)})
+            self._loop.call_later(1, self.serve, protocol, tls)
+
         if self._socket.fileno() != -1:
-            self._loop.add_reader(self._socket.fileno(), self._accept, protocol, tls)
+            self._stop_accepting = accept_all(self._socket, on_client, on_error)
 
     def close(self) -> None:
         if self._socket.fileno() != -1:
-            self._loop.remove_reader(self._socket.fileno())
+            if self._stop_accepting:
+                self._stop_accepting()
             self._socket.close()
         for handshake in self._handshakes:
             handshake.cancel()
-
-    def _accept(self, protocol: Callable[[], asyncio.Protocol], tls: Callable[[], ssl.SSLContext] | None) -> None:
-        for _ in range(ACCEPTS_PER_TURN):
-            try:
-                client, peer = self._socket.accept()
-            except (BlockingIOError, ConnectionAbortedError):
-                return
-            except OSError as error:
-                # Out of descriptors or memory. The socket stays readable, so trying again at once would spin.
-                logger.error("cannot accept connections", extra={"address": self.address, "cause": str(error)})
-                self._loop.remove_reader(self._socket.fileno())
-                self._loop.call_later(1, self.serve, protocol, tls)
-                return
-            handshake = self._loop.create_task(self._connect(client, peer[0], protocol, tls() if tls else None))
-            self._handshakes.add(handshake)
-            handshake.add_done_callback(self._handshakes.discard)
 
     async def _connect(
         self, client: socket.socket, peer: str, protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None

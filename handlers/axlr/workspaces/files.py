@@ -6,6 +6,7 @@ import stat
 from contextlib import suppress
 
 from axlr.core.values import Json
+from axlr.system import folders
 from axlr.tools.commands.git import is_git_setting
 from axlr.tools.files import disk
 from axlr.tools.files.diff import shown_name
@@ -36,7 +37,8 @@ def get(scope: Scope, path: str, offset: int) -> Json:
                 return _listing(scope, inner, "" if name == "." else f"{name}/", offset)
         with disk.open_file(folder, last) as file:
             size = os.fstat(file.fileno()).st_size
-            data = os.pread(file.fileno(), PAGE_BYTES, min(offset, size))
+            file.seek(min(offset, size))
+            data = file.read(PAGE_BYTES)
     end = offset + len(data)
     return {"data": base64.b64encode(data).decode(), "size": size, "next_offset": end if data and end < size else None}
 
@@ -44,7 +46,7 @@ def get(scope: Scope, path: str, offset: int) -> Json:
 def put(scope: Scope, path: str, data: bytes, offset: int) -> Json:
     """The file ends with `data`, so sending the same again changes nothing."""
     name = admit(scope, path)
-    if name == "." or path.endswith("/"):
+    if name == "." or path.endswith(("/", os.sep)):
         raise ToolError("not_a_file", "it names a folder")
     if is_git_setting(scope.workspace.root, name):
         raise ToolError("permission_denied", "it decides what git runs")
@@ -61,8 +63,8 @@ def put(scope: Scope, path: str, data: bytes, offset: int) -> Json:
 def _store(folder: int, name: str, data: bytes) -> None:
     with suppress(FileExistsError):
         return disk.create(folder, name, data)
-    with disk.locked(folder, name) as (_, seen):
-        return disk.replace(folder, name, data, seen)
+    with disk.locked(folder, name) as (file, seen):
+        return disk.replace(folder, name, data, file, seen)
 
 
 def _continue(folder: int, name: str, data: bytes, offset: int) -> None:
@@ -76,13 +78,15 @@ def _continue(folder: int, name: str, data: bytes, offset: int) -> None:
 
 
 def _listing(scope: Scope, folder: int, prefix: str, offset: int) -> Json:
-    if len(names := os.listdir(folder)) > trees.MAX_ENTRIES:
+    with folders.scan(folder) as listing:
+        names = [entry.name for entry in listing]
+    if len(names) > trees.MAX_ENTRIES:
         raise ToolError("too_large", f"it has more than {trees.MAX_ENTRIES} entries")
     entries, end = [], offset + PAGE_ENTRIES
     for name in sorted(names)[offset:end]:
         with suppress(FileNotFoundError):
             if scope.may_show(prefix + name):
-                status = os.lstat(name, dir_fd=folder)
+                status = folders.status(folder, name)
                 kind = _TYPES.get(stat.S_IFMT(status.st_mode), "other")
                 text = os.fsencode(name).decode(errors="replace")
                 entries.append({"name": text, "type": kind, "size": status.st_size if kind == "file" else None})

@@ -16,7 +16,7 @@ from axlr.core.values import timestamp
 from axlr.core.work import Work
 from axlr.store import records, spent_folders
 from axlr.store.transaction import Store, Transaction
-from axlr.tools.commands.launcher import Launcher
+from axlr.tools.commands.platform import Launcher
 from axlr.tools.workspace import ToolError
 from axlr.workspaces.directory import Copy, Workspaces, owner_name, owner_places, session_place
 from axlr.workspaces.templates import cause_of

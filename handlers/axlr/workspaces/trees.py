@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from axlr.core.values import new_id
-from axlr.tools.commands.jail import kernel
+from axlr.system.folders import open_folder
 from axlr.tools.files import disk
 from axlr.tools.files.diff import shown_name
 from axlr.tools.workspace import ToolError
@@ -18,7 +18,6 @@ MAX_ENTRIES = 500_000
 MAX_BYTES = 16 * 2**30
 MAX_DEPTH = 100
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _CHUNK_BYTES = 16 * 2**20
 _FEW_ENTRIES = 100
 
@@ -43,7 +42,7 @@ class Node(NamedTuple):
 
 @contextmanager
 def opened(name: str | Path, folder: int | None = None) -> Iterator[int]:
-    descriptor = os.open(name, _FOLDER, dir_fd=folder)
+    descriptor = open_folder(folder, os.fspath(name))
     try:
         yield descriptor
     finally:
@@ -78,7 +77,7 @@ def walk(top: Path, takes: Callable[[Node], bool] = lambda node: True) -> Iterat
                 node = Node(prefix + name, os.lstat(name, dir_fd=folder), folder, name)
                 if (node.is_folder or node.is_link or stat.S_ISREG(node.status.st_mode)) and takes(node):
                     yield node
-                    inner = os.open(name, _FOLDER, dir_fd=folder) if node.is_folder else None
+                    inner = open_folder(folder, name) if node.is_folder else None
             if inner is not None:
                 try:
                     yield from below(inner, f"{prefix}{name}/")
@@ -118,6 +117,8 @@ def copy(source: Path, target: Path, on_progress: Callable[[], None]) -> None:
         if not os.path.samestat(before, source.stat()):
             raise OSError(errno.ESTALE, "it was replaced meanwhile")
         if len(made) > _FEW_ENTRIES:  # Each fsync waits for the disk by itself, but syncfs for others' files too.
+            from axlr.tools.commands.jail import kernel
+
             kernel.call("syncfs", top)
         else:
             sync(*(target / path for path in made))

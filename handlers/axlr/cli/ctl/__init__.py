@@ -14,6 +14,7 @@ from axlr.cli.ctl.groups import TableGroup, shared_options
 from axlr.cli.ctl.table import COMMANDS
 from axlr.client.errors import ClientError
 from axlr.config.faults import ConfigError
+from axlr.system.programs import use_utf8
 from axlr.version import __version__
 
 YOUNG_OBJECTS = 200_000
@@ -45,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process is ours
         gc.set_threshold(YOUNG_OBJECTS)
         atexit.register(gc.freeze)  # or the exit searches every module for garbage, several times
+        use_utf8()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     ctl = Ctl()

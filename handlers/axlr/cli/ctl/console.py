@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import signal
 import threading
 import webbrowser
 from contextlib import suppress
@@ -12,6 +11,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from axlr.cli.ctl.context import Ctl, pass_ctl
+from axlr.system.events import on_stop_signal
 
 
 @click.command()
@@ -49,8 +49,7 @@ async def _serve(ctl: Ctl, principal: str, port: int, *, browse: bool) -> None:
             _show(ctl, link)
 
     ended = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, ended.set)
+    on_stop_signal(ended.set)
     async with serving(ctl.connection, port, entered) as link:
         ctl.note(f"The console acts as {principal} on {ctl.connection.url}. Ctrl-C ends it.")
         _show(ctl, link)
@@ -70,6 +69,6 @@ def _show(ctl: Ctl, link: str) -> None:
 def _browse(link: str, private: Path) -> None:
     """Other users can read a process's arguments, so the browser gets a private file that leads to the link."""
     doorway = private / "console.html"
-    doorway.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={link}">')
+    doorway.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={link}">', encoding="utf-8")
     # For some browsers, `open` returns only when they exit.
     threading.Thread(target=webbrowser.open, args=(doorway.as_uri(),), daemon=True).start()

@@ -1,7 +1,6 @@
 """Issuing, listing and revoking client certificates. These commands edit the server's files, and need no server."""
 
 import re
-import shlex
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -13,6 +12,7 @@ from click.core import ParameterSource
 from axlr.cli.ctl.context import Ctl, pass_ctl
 from axlr.client.connection import Profiles
 from axlr.config.dev_home import dev_home
+from axlr.system import programs
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -91,7 +91,7 @@ def add(
     if profile and profile.cert_file == str(issued.cert_file):
         use = f"axlrctl --profile {name} info"
     else:
-        use = f"axlrctl connection add {name} --url https://HOST:PORT {shlex.join(files)}"
+        use = f"axlrctl connection add {name} --url https://HOST:PORT {' '.join(map(programs.quote, files))}"
     text = f"certificate  {issued.cert_file}\nkey          {issued.key_file}\nTo use it:   {use}"
     ctl.result({"principal_id": name, "ca_file": ca.absolute(), **asdict(issued)}, text)
 
@@ -142,7 +142,9 @@ def init(ctl: Ctl, directory: Path, hosts: tuple[str, ...]) -> None:
     }
     settings = {key: str(directory.absolute() / name) for key, name in names.items()}
     ctl.result(settings, "\n".join(f"{key}: {path}" for key, path in settings.items()))
-    ctl.note(f"Next: axlrctl identity add NAME --roles admin --principals {shlex.quote(settings['principals_file'])}")
+    ctl.note(
+        f"Next: axlrctl identity add NAME --roles admin --principals {programs.quote(settings['principals_file'])}"
+    )
 
 
 def _principals_file(config: Path | None, principals: Path | None) -> Path:

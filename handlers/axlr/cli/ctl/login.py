@@ -11,6 +11,7 @@ from axlr.cli.ctl.context import Ctl, pass_ctl
 from axlr.client import Client
 from axlr.client.connection import Connection, Profiles, find_server
 from axlr.client.login import Offer, offers_of, sign_in
+from axlr.system.private import make_folder
 
 DEFAULT_NAME = "sso"
 
@@ -47,7 +48,7 @@ def login(ctl: Ctl, issuer: str | None, client_id: str | None) -> None:
         me = client.get_info()
     file = _login_file(name, server)
     for folder in (file.parent.parent, file.parent):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(folder)
     signed_in.save(file)
     profiles = Profiles.load()
     if not profiles.all():

@@ -13,7 +13,6 @@ from sqlite3 import DatabaseError, connect
 from sqlalchemy import Connection, func, inspect, literal, select, text
 
 from axlr.config import Config
-from axlr.config.files import sync_folder
 from axlr.config.state_dir import claim_state_dir
 from axlr.store.database import StorageError
 from axlr.store.schema import upgrade
@@ -22,6 +21,7 @@ from axlr.store.transfer import connections
 from axlr.store.transfer.dump import Dump, load
 from axlr.store.transfer.formats import VERSION_TABLE, current_format, format_of, tables_at
 from axlr.store.transfer.reopen import Reopened, reopen_after_restore
+from axlr.system.private import rename, sync_folder
 
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 _DAMAGE = ("SQLITE_NOTADB", "SQLITE_CORRUPT")
@@ -71,7 +71,7 @@ def _new_file(config: Config, replace: bool) -> Iterator[Connection]:
                 old.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             _remove(path, *_SIDE_FILES)
             sync_folder(path.parent)
-            staging.replace(path)
+            rename(staging, path)
             sync_folder(path.parent)
         finally:
             _remove(staging, "", *_SIDE_FILES)

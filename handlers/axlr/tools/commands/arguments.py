@@ -3,6 +3,7 @@
 import os
 
 from axlr.core.values import Json
+from axlr.system.programs import SHELL, SHELL_NAME
 from axlr.tools.schemas import object_schema
 from axlr.tools.workspace import MAX_PATH_CHARACTERS, Workspace
 
@@ -25,7 +26,7 @@ SCHEMA = object_schema(
 """Of the canonical form, which is what is judged, shown, stored and run."""
 
 MODEL_SCHEMA = object_schema(
-    {"command": {"type": "string", "description": "The command to run, as typed in a shell (sh, not bash)"}},
+    {"command": {"type": "string", "description": f"The command to run, as typed in a shell ({SHELL_NAME})"}},
     {
         "timeout_ms": {"type": "integer"},
         "background": {"type": "boolean", "description": "Leave it running, as for a server"},
@@ -36,7 +37,7 @@ MODEL_SCHEMA = object_schema(
 
 
 def normalise(workspace: Workspace, arguments: Json) -> Json:
-    """A command line becomes `sh -c LINE`. What has no single meaning is left for the schema to refuse."""
+    """A command line goes to the shell. What has no single meaning is left for the schema to refuse."""
     if arguments.get("args") not in (None, []):
         return arguments
     line, program = arguments.get("command"), arguments.get("program")
@@ -47,12 +48,12 @@ def normalise(workspace: Workspace, arguments: Json) -> Json:
     if not isinstance(line, str):
         return arguments
     rest = {name: value for name, value in arguments.items() if name not in ("command", "program", "args")}
-    return {"program": "sh", "args": ["-c", line], **rest}
+    return {"program": SHELL[0], "args": [*SHELL[1:], line], **rest}
 
 
 def _is_a_line(workspace: Workspace, program: object, cwd: object) -> bool:
     """Small models write `program: "uname -s"`. The name of a real file, spaces and all, stays a program."""
     if not isinstance(program, str) or not isinstance(cwd, str) or len(program.split(maxsplit=1)) < 2:
         return False
-    folders = [os.path.join(workspace.root, cwd)] if "/" in program else os.get_exec_path()
+    folders = [os.path.join(workspace.root, cwd)] if os.path.dirname(program) else os.get_exec_path()
     return not any(os.path.lexists(os.path.join(folder, program)) for folder in folders)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import islice
 
 from axlr.config.routes import route, within
+from axlr.system.folders import NO_WAITING
 
 OWN_COMMON_DIR = b"./\n"
 """As a `commondir`, this changes nothing. libgit2 takes only ./ and ../ for relative."""
@@ -102,7 +103,7 @@ class Repositories:
         if folder != anchor:
             self.settings[anchor] = b""
         self._add_hooks(f"{common}/hooks")
-        tree = os.path.dirname(anchor) if anchor.endswith("/.git") else None
+        tree = os.path.dirname(anchor) if os.path.basename(anchor) == ".git" else None
         for key, value in values:
             if key == "core.hookspath" and tree and os.path.normpath(value) not in (".", os.devnull):
                 self._add_hooks(os.path.join(tree, os.path.expanduser(value)))
@@ -166,7 +167,7 @@ def _text(file: str) -> str:
     """A command may have put anything there, a FIFO included."""
     with suppress(OSError):
         if stat.S_ISREG(os.stat(file).st_mode):
-            with open(file, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as stream:
+            with open(file, "rb", opener=lambda path, flags: os.open(path, flags | NO_WAITING)) as stream:
                 data = stream.read(_MAX_FILE_BYTES).removeprefix(b"\xef\xbb\xbf")
             return os.fsdecode(data.replace(b"\r\n", b"\n").replace(b"\0", b""))
     return ""

@@ -10,12 +10,13 @@ import time
 from collections.abc import Sequence
 
 from axlr.config.routes import within
+from axlr.tools.commands.execution import Execution, NotConfinedError, NotStartedError, Running, stop_all
 from axlr.tools.commands.jail.warden import remove_tree
 from axlr.tools.commands.jail.wire import Job, Report, Setup
 from axlr.tools.commands.layout import Layout
-from axlr.tools.commands.links import NotConfinedError, NotStartedError, SpawnerLink, WardenLink
+from axlr.tools.commands.links import SpawnerLink, WardenLink
 from axlr.tools.commands.policy import Policy
-from axlr.tools.commands.sandbox import Execution, Sandbox
+from axlr.tools.commands.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Launcher:
         self._awake: dict[Sandbox, str] = {}
         """With their workspaces. The one that was used last comes last."""
         self._timer: asyncio.TimerHandle | None = None
-        self._running: dict[asyncio.Task[Report | None], tuple[str, Execution]] = {}
+        self._running: Running = {}
         self._closed = False
         self.has_namespaces = False
         """Known once any command has run."""
@@ -57,11 +58,7 @@ class Launcher:
 
     async def discard(self, workspace: str) -> None:
         """Before a workspace is removed with its HOME and /tmp: ends all that runs in it, and forgets its sandbox."""
-        running = {task: execution for task, (where, execution) in self._running.items() if where == workspace}
-        for execution in running.values():
-            execution.stop()
-        if running:
-            await asyncio.wait(running)
+        await stop_all(self._running, workspace)
         if sandbox := self._sandboxes.pop(workspace, None):
             sandbox.rest(math.inf)
 

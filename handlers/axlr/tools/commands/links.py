@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakSet
 
+from axlr.system.programs import bare_environment
+from axlr.tools.commands.execution import NotConfinedError, NotStartedError
 from axlr.tools.commands.jail import wire
 from axlr.tools.commands.jail.wire import Job, OutputPiece, Report, Setup
 
@@ -18,14 +20,6 @@ WARDEN = (sys.executable, "-I", "-S", "-c", _BOOT, str(Path(__file__).parents[3]
 
 _START_SECONDS = 30
 _MAX_DESCRIPTORS = 253  # The kernel's limit for one message.
-
-
-class NotStartedError(Exception):
-    """There is no spawner, so the command did not run. The message says why."""
-
-
-class NotConfinedError(NotStartedError):
-    """The kernel refused a part of the confinement."""
 
 
 class SpawnerLink(asyncio.Protocol):
@@ -78,7 +72,7 @@ class WardenLink:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
-                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                env=bare_environment(),
                 start_new_session=True,
             )
         self._socket.setblocking(False)

@@ -7,16 +7,18 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from axlr.config import Config
+from axlr.config.platform import HAS_SANDBOX
 from axlr.config.routes import overlap, within
 from axlr.config.workspaces import SANDBOX
 from axlr.tools.commands import git
-from axlr.tools.commands.environment import rustup_home
 from axlr.tools.commands.hosts import Host, parse_host
-from axlr.tools.commands.layout import Layout
 from axlr_contract.config import SandboxConfig, SandboxLimits, WorkspaceConfig
+
+if TYPE_CHECKING:
+    from axlr.tools.commands.layout import Layout
 
 MIB = 1024 * 1024
 _MAX_FORWARDS = 64
@@ -24,8 +26,8 @@ _MAX_FORWARDS = 64
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    layout: Layout | None = None
-    """None if the sandbox is off."""
+    layout: "Layout | None" = None
+    """None if the sandbox is off, or the system has none."""
     hosts: Sequence[Host] | None = None
     """None if the network is open."""
     limits: SandboxLimits = field(default_factory=SandboxLimits)
@@ -99,8 +101,11 @@ class Policies:
 
     def _read(self, root: str, settings: SandboxConfig | Literal["off"], key: str, faults: list[str]) -> Policy:
         config = self._config
-        if settings == "off":
+        if settings == "off" or not HAS_SANDBOX:
             return Policy(variables=config.tools.exec_env)
+        from axlr.tools.commands.environment import rustup_home
+        from axlr.tools.commands.layout import Layout
+
         read, variables = settings.read, config.tools.exec_env
         opened = [root, *map(os.path.realpath, (*read, *settings.write))]
         others = (each for each in self._shared if not any(overlap(each, path) for path in opened))

@@ -15,11 +15,11 @@ from axlr.config import Config
 from axlr.core.calling import Output
 from axlr.core.outcome import Identity, Outcome, completed, failed, uncertain
 from axlr.core.values import Json
+from axlr.tools.commands.execution import Execution
 from axlr.tools.commands.jail.capture import Capture, share_out
 from axlr.tools.commands.jail.wire import OutputPiece
 from axlr.tools.commands.live import LiveOutput
 from axlr.tools.commands.results import STREAMS, command_output
-from axlr.tools.commands.sandbox import Execution
 from axlr.tools.schemas import object_schema
 from axlr.tools.types import Invocation, Tool
 

@@ -7,15 +7,16 @@ import socket
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from axlr.config.routes import within
 from axlr.tools.commands import environment
+from axlr.tools.commands.execution import Execution, NotStartedError
 from axlr.tools.commands.guard import Guard, Survey
 from axlr.tools.commands.hosts import Host
 from axlr.tools.commands.jail import wire
-from axlr.tools.commands.jail.wire import End, Job, OutputPiece, Report, Setup
-from axlr.tools.commands.links import NotStartedError, SpawnerLink
+from axlr.tools.commands.jail.wire import End, Report, Setup
+from axlr.tools.commands.links import SpawnerLink
 from axlr.tools.commands.policy import Policy
 from axlr.tools.commands.proxy import Proxy
 
@@ -28,31 +29,6 @@ _QUEUE_PER_SPAWNER = 2
 """Each hand-over takes those turns, so a longer queue holds back a busy server, however short its commands are."""
 
 Spawn = Callable[[Setup, Sequence[int]], Awaitable[tuple[SpawnerLink, list[int]]]]
-
-
-@dataclass(slots=True)
-class Execution:
-    """One command, from the wish to run it until its report."""
-
-    job: Job
-    """Its environment is added to the sandbox's."""
-    hosts: Sequence[Host] = ()
-    """What this command alone may reach."""
-    on_piece: Callable[[OutputPiece], None] | None = None
-    refused: list[str] = field(default_factory=list)
-    undone: list[str] = field(default_factory=list)
-    stopping: bool = False
-    place: "_Place | None" = None
-
-    def stop(self) -> None:
-        self.stopping = True
-        if self.place:
-            self.place.link.stop()
-
-    def take_refusals(self) -> list[str]:
-        """The connections that were refused since the last time."""
-        taken, self.refused = self.refused, []
-        return self.place.proxy.take_refusals() if self.place else taken
 
 
 @dataclass(slots=True)
@@ -144,13 +120,15 @@ class Sandbox:
                 return Report(End.STOPPED, 0)
             if not place.link.alive:
                 raise NotStartedError("the process that starts commands has ended")
-            execution.place, job = place, job._replace(environment=place.environment | job.environment)
+            execution.on_stop, execution.fresh_refusals = place.link.stop, place.proxy.take_refusals
+            job = job._replace(environment=place.environment | job.environment)
             answer = await place.link.run(job, execution.on_piece)
             if answer is None or not answer.stopped:
                 place.close()
             return answer
         finally:
-            execution.place, execution.refused = None, place.proxy.hang_up()
+            execution.on_stop = execution.fresh_refusals = None
+            execution.refused = place.proxy.hang_up()
             if execution.hosts:
                 place.close()
             else:

@@ -6,24 +6,20 @@ import os
 import re
 from collections.abc import Callable
 from functools import partial
-from pathlib import PurePosixPath
 
 from axlr.config import Config
 from axlr.core.outcome import COMMAND, Outcome, completed, failed, timed_out, uncertain
 from axlr.core.values import Json
 from axlr.tools import command_lines
 from axlr.tools.commands.arguments import MAX_TIMEOUT_MS, MODEL_SCHEMA
-from axlr.tools.commands.enforcement import enforcement, why_unconfinable
+from axlr.tools.commands.execution import Execution, NotConfinedError, NotStartedError
 from axlr.tools.commands.hosts import Host, parse_host
-from axlr.tools.commands.jail import kernel
 from axlr.tools.commands.jail.wire import End, Job, Report
-from axlr.tools.commands.launcher import Launcher
-from axlr.tools.commands.links import NotConfinedError, NotStartedError
 from axlr.tools.commands.live import QUIET_SECONDS, LiveOutput
+from axlr.tools.commands.platform import Launcher, enforcement, landlock_version, why_unconfinable
 from axlr.tools.commands.policy import MIB, Policies, Policy
 from axlr.tools.commands.processes import Processes
 from axlr.tools.commands.results import command_output
-from axlr.tools.commands.sandbox import Execution
 from axlr.tools.previews import require_place
 from axlr.tools.types import Invocation, Tool
 from axlr.tools.workspace import ToolError, confirm, failure
@@ -48,9 +44,9 @@ class Commands:
         self._config = config
         self.policies = Policies(config, faults)
         self._policy = self.policies.top_level
-        self.confined = self._policy.layout is not None
+        self.confined = config.tools.sandbox != "off"
         reason = why_unconfinable() if self.confined else None
-        self._landlock = kernel.landlock_version() if self.confined and not reason else 0
+        self._landlock = landlock_version() if self.confined and not reason else 0
         self.launcher = Launcher(self._landlock)
         self.processes = Processes(config, reason)
         self._announcing: asyncio.Task[None] | None = None
@@ -105,7 +101,7 @@ class Commands:
         fields = command_lines.rule_fields(workspace, invocation.arguments, cwd)
         confirm(rules, NAME, fields, by_policy=invocation.by_policy)
         require_place(invocation.basis, cwd)
-        return os.path.normpath(PurePosixPath(workspace.root, cwd))
+        return os.path.normpath(os.path.join(workspace.root, cwd))
 
     async def _run(self, invocation: Invocation) -> Outcome:
         arguments, workspace = invocation.arguments, invocation.scope.workspace

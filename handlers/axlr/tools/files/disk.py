@@ -1,14 +1,14 @@
 """Opening and storing one entry of an open folder. Everything here blocks, and follows no link."""
 
-import fcntl
 import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from io import BufferedReader
 
 from axlr.core.values import new_id
+from axlr.system import folders, paths
 from axlr.tools.workspace import ToolError
 
 _LOCK_WAIT_SECONDS = 10
@@ -20,23 +20,26 @@ class NotDurableError(Exception):
 
 
 def is_folder(folder: int, name: str) -> bool:
-    return stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode)
+    return stat.S_ISDIR(folders.status(folder, name).st_mode)
 
 
 def list_folder(folder: int, name: str) -> list[str]:
     """Sorted names, with a slash after each folder."""
-    inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+    inner = folders.open_folder(folder, name)
     try:
-        with os.scandir(inner) as entries:
-            return sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
+        with folders.scan(inner) as entries:
+            return sorted(entry.name + "/" * paths.is_folder(entry) for entry in entries)
     finally:
         os.close(inner)
 
 
-def open_file(folder: int, name: str, access: int = os.O_RDONLY) -> BufferedReader:
+def open_file(folder: int, name: str) -> BufferedReader:
     """Opening a FIFO or a device can have effects of its own, so the kind is checked before as well as after."""
-    _require_file(os.lstat(name, dir_fd=folder))
-    descriptor = os.open(name, access | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+    _require_file(folders.status(folder, name))
+    return _as_file(folders.open_file(folder, name))
+
+
+def _as_file(descriptor: int) -> BufferedReader:
     try:
         _require_file(os.fstat(descriptor))
     except BaseException:
@@ -50,9 +53,10 @@ def locked(folder: int, name: str) -> Iterator[tuple[BufferedReader, os.stat_res
     """The file and its state, held against every other call that would replace it, in this process or another."""
     deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     while time.monotonic() < deadline:
-        with open_file(folder, name, os.O_RDWR) as file:
+        _require_file(folders.status(folder, name))
+        with ExitStack() as held:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                file = held.enter_context(_as_file(held.enter_context(folders.opened_alone(folder, name))))
             except BlockingIOError:
                 time.sleep(_LOCK_POLL_SECONDS)
                 continue
@@ -65,48 +69,47 @@ def locked(folder: int, name: str) -> Iterator[tuple[BufferedReader, os.stat_res
 
 
 def create(folder: int, name: str, data: bytes) -> None:
-    """Unlike a rename, a link fails if the name is taken."""
-    with _staged(folder, data, None) as staged:
-        os.link(staged, name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
+    """It fails if the name is taken."""
+    with _staged(folder, data) as staged:
+        folders.publish(folder, staged, name)
     _sync(folder)
 
 
-def replace(folder: int, name: str, data: bytes, seen: os.stat_result) -> None:
-    with _staged(folder, data, seen) as staged:
+def replace(folder: int, name: str, data: bytes, old: BufferedReader, seen: os.stat_result) -> None:
+    """`old` and `seen` are what `locked` gave."""
+    with _staged(folder, data, name, seen) as staged:
         if not _is_current(folder, name, seen):
             raise ToolError("conflict", "another program changed it meanwhile")
-        os.rename(staged, name, src_dir_fd=folder, dst_dir_fd=folder)
+        folders.replace(folder, staged, name, old)
     _sync(folder)
 
 
 @contextmanager
-def _staged(folder: int, data: bytes, like: os.stat_result | None) -> Iterator[str]:
+def _staged(folder: int, data: bytes, like: str | None = None, seen: os.stat_result | None = None) -> Iterator[str]:
     name = f".axlr-{new_id()}.tmp"
-    descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if like else 0o666, dir_fd=folder)
+    descriptor = folders.create(folder, name, like)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
             file.flush()
-            if like:
-                with suppress(OSError):  # Only a privileged server can keep another user as the owner.
-                    os.fchown(descriptor, like.st_uid, like.st_gid)
-                os.fchmod(descriptor, stat.S_IMODE(like.st_mode))
+            if seen:
+                folders.inherit(descriptor, seen)
             os.fsync(descriptor)
         yield name
     finally:
         with suppress(OSError):
-            os.unlink(name, dir_fd=folder)
+            folders.remove(folder, name)
 
 
 def _sync(folder: int) -> None:
     try:
-        os.fsync(folder)
+        folders.sync(folder)
     except OSError as error:
         raise NotDurableError(f"it was written, but could not be synced: {error.strerror}") from error
 
 
 def _is_current(folder: int, name: str, seen: os.stat_result) -> bool:
-    now = os.lstat(name, dir_fd=folder)
+    now = folders.status(folder, name)
     return os.path.samestat(now, seen) and (now.st_size, now.st_mtime_ns) == (seen.st_size, seen.st_mtime_ns)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from io import BufferedReader
@@ -140,7 +141,7 @@ def _texts(workspace: Workspace, name: str, arguments: Json, before: str | None)
 
 
 def _change(workspace: Workspace, name: str, arguments: Json, basis: Basis | None) -> Json:
-    if name == "." or arguments["path"].endswith("/"):
+    if name == "." or arguments["path"].endswith(("/", os.sep)):
         raise ToolError("not_a_file", "it names a folder")
     creating = arguments.get("mode") == "create"
     with workspace.parent(name, create=creating) as (folder, last):
@@ -153,7 +154,7 @@ def _change(workspace: Workspace, name: str, arguments: Json, basis: Basis | Non
                 _require_hash(arguments, lambda: _file_hash(file))
                 if basis and "content" not in arguments and _file_hash(file) != basis.text_sha256:
                     raise ToolError("conflict", "it changed just as the approved edit began; read it again")
-                disk.replace(folder, last, data, seen)
+                disk.replace(folder, last, data, file, seen)
     return {"written_bytes": len(data), "content_sha256": hashlib.sha256(data).hexdigest()}
 
 

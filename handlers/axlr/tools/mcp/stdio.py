@@ -7,10 +7,8 @@ and leaves the rest of the process group running when the child exits by itself.
 import asyncio
 import json
 import logging
-import os
-import signal
 import time
-from asyncio.subprocess import DEVNULL, PIPE, SubprocessStreamProtocol
+from asyncio.subprocess import SubprocessStreamProtocol
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -22,6 +20,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from axlr.config.children import exposures, inherited_directory, inherited_path
 from axlr.config.faults import spell
+from axlr.system.processes import ProcessTree
 from axlr.tools.mcp.types import MAX_MESSAGE_BYTES, ServerError, StdioTarget
 
 log = logging.getLogger(__name__)
@@ -33,8 +32,6 @@ _MAX_LINE_BYTES = 2000
 _LOGGED_LINES_A_MINUTE = 100
 _STDERR_CHUNK_BYTES = 64 * 1024
 _STDERR_BYTES_A_SECOND = 8 * 1024 * 1024
-# Its input closes when this process dies, however that happens.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
 
 
 class Stderr:
@@ -112,48 +109,28 @@ class ChildProcess:
     async def running(self) -> AsyncIterator[None]:
         try:
             env, cwd = await asyncio.to_thread(_surroundings, self._command)
-            self._process, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self._pipes,
-                *self._command.argv,
-                env=env,
-                cwd=cwd,
-                start_new_session=True,
-            )
+            self._tree = await ProcessTree.start(self._pipes, self._command.argv, env, cwd)
         except (OSError, ValueError) as error:
             raise ServerError(f"could not be started: {error}") from None
         self._draining = asyncio.create_task(self._drain_stderr())
         reaping = asyncio.create_task(self._end_group_with_its_leader())
-        watchdog = None
         try:
-            watchdog = await asyncio.create_subprocess_exec(
-                *("/bin/sh", "-c", _WATCHDOG, str(self._process.get_pid())),
-                stdin=PIPE,
-                stdout=DEVNULL,
-                stderr=DEVNULL,
-                env={},
-                cwd="/",
-                start_new_session=True,
-            )
             yield
         finally:
             await self._stop()
             await asyncio.wait([reaping], timeout=_GRACE_SECONDS)
             reaping.cancel()
             self._draining.cancel()
-            self._process.close()
-            if watchdog is not None:
-                with suppress(ProcessLookupError):
-                    watchdog.kill()
-                await watchdog.communicate(b"")
+            await self._tree.close()
 
     async def _stop(self) -> None:
         """The protocol's order: close its input, then SIGTERM, then SIGKILL."""
         assert self._pipes.stdin is not None
         self._pipes.stdin.close()
-        for next_signal in (signal.SIGTERM, signal.SIGKILL):
+        for insist in (self._tree.terminate, self._tree.kill):
             if await self._exits_soon():
                 return
-            self._signal_group(next_signal)
+            insist()
         await self._exits_soon()
 
     async def _exits_soon(self) -> bool:
@@ -163,11 +140,7 @@ class ChildProcess:
 
     async def _end_group_with_its_leader(self) -> None:
         await self._pipes.exited.wait()
-        self._signal_group(signal.SIGKILL)
-
-    def _signal_group(self, number: signal.Signals) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.get_pid(), number)
+        self._tree.kill()
 
     async def _drain_stderr(self) -> None:
         assert self._pipes.stderr is not None
@@ -203,14 +176,14 @@ class ChildProcess:
     def _stop_listening(self, cause: str) -> None:
         self._cause = cause
         self._pipes.stdout = None
-        if pipe := self._process.get_pipe_transport(1):
+        if pipe := self._tree.transport.get_pipe_transport(1):
             pipe.close()
 
     async def _how_it_ended(self) -> str:
         if not await self._exits_soon():
             return "closed its stdout"
         await asyncio.wait([self._draining], timeout=_GRACE_SECONDS)
-        status = self._process.get_returncode() or 0
+        status = self._tree.transport.get_returncode() or 0
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
     async def send(self, item: SessionMessage) -> None:

@@ -9,7 +9,8 @@ from itertools import islice
 
 import re2
 
-from axlr.tools.search.walk import FILE, Listing, open_folder
+from axlr.system.folders import open_file
+from axlr.tools.search.walk import Listing, open_folder
 
 MAX_SHOWN_BYTES = 300
 """Of one line."""
@@ -44,13 +45,13 @@ class Searcher:
                 descriptor = open_folder(self._root, folder)
                 for name in names:
                     try:
-                        file = os.open(name, FILE, dir_fd=descriptor)
+                        file = open_file(descriptor, name)
                     except OSError:
                         continue
                     try:
                         data = os.read(file, _SMALL_BYTES)
                         if len(data) == _SMALL_BYTES:
-                            found[folder + name] = self._lines(_blocks(file))
+                            found[folder + name] = self._lines(_blocks(file, data))
                         elif 0 not in data or data.startswith(_UTF16):
                             small.append((folder + name, _as_text(data)))
                     except OSError:
@@ -100,9 +101,8 @@ def _as_text(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n") if ord("\r") in data else data
 
 
-def _blocks(descriptor: int) -> Iterator[bytes]:
+def _blocks(descriptor: int, head: bytes) -> Iterator[bytes]:
     """Whole lines of a large file, up to the first block that shows it to be binary."""
-    head = os.pread(descriptor, _SMALL_BYTES, 0)
     if 0 in head and not head.startswith(_UTF16):
         return
     os.lseek(descriptor, 0, os.SEEK_SET)

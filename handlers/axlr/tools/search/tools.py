@@ -1,13 +1,13 @@
 """`local_search` and `local_find`. A worker finds the hits, and the rules decide here which of them are shown."""
 
 import asyncio
-import os
 import stat
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from axlr.core.outcome import Identity, Outcome, completed, failed
 from axlr.core.values import Json
+from axlr.system import folders
 from axlr.tools.previews import Preview, locate, require_place
 from axlr.tools.rules import Fields
 from axlr.tools.schemas import object_schema
@@ -124,9 +124,9 @@ def _start(workspace: Workspace, path: str) -> tuple[str, bool]:
     """The resolved name, and whether it is a file's."""
     name = workspace.resolve(path)
     with workspace.parent(name) as (folder, last):
-        mode = os.lstat(last, dir_fd=folder).st_mode
+        mode = folders.status(folder, last).st_mode
         if not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
             raise ToolError("not_a_file", "it is neither a folder nor a regular file")
-        if not os.access(last, os.R_OK, dir_fd=folder):
+        if not folders.is_readable(folder, last):
             raise ToolError("permission_denied", "the server may not read it")
     return name, stat.S_ISREG(mode)

@@ -6,11 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from axlr.core.globs import MAX_IGNORE_BYTES, Glob, IgnoreFile, is_ignored
+from axlr.system import folders as system
 
 MAX_DEPTH = 100
-
-FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 Listing = tuple[bytes, list[bytes]]
 """A folder, which is empty or ends with a slash, and names of files in it."""
@@ -20,7 +18,7 @@ def open_folder(root: int, folder: bytes) -> int:
     descriptor = os.dup(root)
     for name in folder.split(b"/")[:-1]:
         try:
-            inner = os.open(name, _FOLDER, dir_fd=descriptor)
+            inner = system.open_folder(descriptor, name)
         finally:
             os.close(descriptor)
         descriptor = inner
@@ -49,7 +47,7 @@ def _walk(descriptor: int, folder: bytes, ignores: Sequence[IgnoreFile], glob: G
         for name in folders if folder.count(b"/") < MAX_DEPTH else ():
             if not is_ignored(ignores, folder, name + b"/"):
                 with suppress(OSError):
-                    yield from _walk(os.open(name, _FOLDER, dir_fd=descriptor), folder + name + b"/", ignores, glob)
+                    yield from _walk(system.open_folder(descriptor, name), folder + name + b"/", ignores, glob)
     finally:
         os.close(descriptor)
 
@@ -57,7 +55,7 @@ def _walk(descriptor: int, folder: bytes, ignores: Sequence[IgnoreFile], glob: G
 def _entries(descriptor: int) -> tuple[list[bytes], list[bytes]]:
     """Regular files and folders. A name that is not UTF-8 is left out: no call could name it, and no rule judge it."""
     files, folders = [], []
-    with os.scandir(descriptor) as entries:
+    with system.scan(descriptor) as entries:
         for entry in entries:
             try:
                 name = entry.name.encode()
@@ -77,8 +75,8 @@ def read_file(root: int, folder: bytes, name: bytes, limit: int) -> bytes | None
     with suppress(OSError):
         parent = open_folder(root, folder)
         try:
-            if stat.S_ISREG(os.lstat(name, dir_fd=parent).st_mode):
-                with os.fdopen(os.open(name, FILE, dir_fd=parent), "rb") as file:
+            if stat.S_ISREG(system.status(parent, name).st_mode):
+                with os.fdopen(system.open_file(parent, name), "rb") as file:
                     return file.read(limit)
         finally:
             os.close(parent)

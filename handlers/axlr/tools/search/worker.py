@@ -6,7 +6,6 @@ it when it has enough. It imports next to nothing outside this folder, so that i
 
 import json
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -15,6 +14,8 @@ from typing import Any
 import re2
 
 from axlr.core.globs import Glob
+from axlr.system import limits
+from axlr.system.folders import open_folder
 from axlr.tools.search.lines import Hit, Searcher
 from axlr.tools.search.walk import Listing, walk
 
@@ -23,13 +24,15 @@ MAX_HELPERS = 8
 
 _BATCHES_ALONE = 8
 """A small tree is done before helpers would have started."""
+_INHERITING: str = "fork"
+"""Helpers need the open root and the compiled pattern."""
 
 _searcher: Searcher
 
 
 def main() -> None:
     request = json.load(sys.stdin.buffer)
-    signal.alarm(request["seconds"])  # The server may be gone by then.
+    limits.end_after(request["seconds"])  # The server may be gone by then.
     try:
         for hits in _hits(request):
             if hits:
@@ -42,7 +45,7 @@ def main() -> None:
 
 def _hits(request: dict[str, Any]) -> Iterator[list[Hit]]:
     global _searcher
-    root = os.open(request["root"], os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    root = open_folder(None, request["root"])
     if "query" in request:
         from axlr.tools.search.ranking import best_passages
 
@@ -62,11 +65,11 @@ def _hits(request: dict[str, Any]) -> Iterator[list[Hit]]:
         _searcher = Searcher(root, request["pattern"], request["most_lines"])
     except re2.error as error:
         raise re2.error(f"pattern is not an RE2 expression: {os.fsdecode(error.args[0])}") from None
-    yield from map(_search, islice(batches, _BATCHES_ALONE))
+    yield from map(_search, islice(batches, _BATCHES_ALONE if hasattr(os, "fork") else None))
     if first := next(batches, None):
         import multiprocessing
 
-        with multiprocessing.get_context("fork").Pool(min(os.cpu_count() or 1, MAX_HELPERS)) as helpers:
+        with multiprocessing.get_context(_INHERITING).Pool(min(os.cpu_count() or 1, MAX_HELPERS)) as helpers:
             yield from helpers.imap(_search, chain([first], batches))
 
 

@@ -2,11 +2,7 @@
 
 import asyncio
 import os
-import signal
-import sys
-from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +10,8 @@ from pathlib import Path
 import msgspec
 
 from axlr.core.values import Json
+from axlr.system.processes import ISOLATED, kill_worker, start_worker
+from axlr.system.programs import bare_environment
 from axlr.tools.workspace import ToolError
 
 MAX_SECONDS = 30
@@ -40,16 +38,8 @@ def _homes() -> list[str]:
 
 
 async def found_by_worker(request: Json) -> AsyncGenerator[Found, None]:
-    worker = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, *_homes()),
-        stdin=PIPE,
-        stdout=PIPE,
-        stderr=DEVNULL,
-        cwd="/",
-        env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
-        start_new_session=True,
-        limit=_MAX_REPLY_BYTES,
-    )
+    arguments = (*ISOLATED, "-X", "utf8", "-c", _BOOT, *_homes())
+    worker = await start_worker(*arguments, env=bare_environment(), cwd=os.sep, limit=_MAX_REPLY_BYTES)
     assert worker.stdin and worker.stdout
     try:
         worker.stdin.write(msgspec.json.encode(request | {"seconds": MAX_SECONDS + 5}))
@@ -65,6 +55,5 @@ async def found_by_worker(request: Json) -> AsyncGenerator[Found, None]:
             raise ToolError("tool_error", f"the search ended early, with status {worker.returncode}")
     finally:
         if worker.returncode != 0:
-            with suppress(ProcessLookupError):
-                os.killpg(worker.pid, signal.SIGKILL)
+            kill_worker(worker)
         await worker.communicate()

@@ -1,15 +1,14 @@
 """Parses one HTML page: `parse_worker.py links|text URL`, with the page on stdin and JSON on stdout.
 
-It runs as a script and imports nothing of ours. A hostile page can cost it any time or memory, up to its limits.
+It imports next to nothing of ours. A hostile page can cost it any time or memory, up to its limits.
 """
 
 import json
-import os
-import resource
 import sys
-from contextlib import suppress
 
-_LIMITS = {resource.RLIMIT_AS: 1024 * 1024 * 1024, resource.RLIMIT_CPU: 30, resource.RLIMIT_CORE: 0}
+from axlr.system import limits
+
+_MEMORY_BYTES, _CPU_SECONDS = 2**30, 30
 _MAX_LINKS = 200
 
 
@@ -30,11 +29,9 @@ def main_text(html: str, url: str) -> str:
 
 
 def main() -> None:
-    os.nice(10)
-    for kind, limit in _LIMITS.items():
-        # A lower limit may be in force already.
-        with suppress(ValueError, OSError):
-            resource.setrlimit(kind, (limit, limit))
+    limits.lower_priority()
+    limits.limit_memory(_MEMORY_BYTES)
+    limits.end_after_cpu(_CPU_SECONDS)
     job, url = sys.argv[1:]
     html = sys.stdin.buffer.read().decode()
     json.dump(links(html) if job == "links" else main_text(html, url), sys.stdout)

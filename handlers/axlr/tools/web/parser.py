@@ -3,12 +3,13 @@
 import asyncio
 import os
 import sys
-from asyncio.subprocess import DEVNULL, PIPE
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from axlr.system.processes import start_worker
+from axlr.system.programs import bare_environment
 from axlr.tools.web.errors import WebError
 from axlr.tools.web.fetch import FetchedPage, is_markdown_alternate
 
@@ -34,13 +35,8 @@ class Parser:
 
     async def _run(self, job: str, page: FetchedPage) -> bytes:
         async with self._workers:
-            worker = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", _WORKER, job, str(page.url)),
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=DEVNULL,
-                env={name: os.environ[name] for name in ("PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ},
-            )
+            environment = bare_environment() | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+            worker = await start_worker("-P", _WORKER, job, str(page.url), env=environment)
             try:
                 async with asyncio.timeout(self._seconds):
                     output, _ = await worker.communicate(page.text.encode(errors="replace"))

@@ -19,8 +19,6 @@ LIMIT_SIGNALS = {End.OUT_OF_MEMORY: signal.SIGUSR1, End.TOO_MANY_PROCESSES: sign
 """How the warden tells a spawner that its command is past a limit."""
 
 _CHUNK_BYTES = 64 * 1024
-# After a command exits, a background job may still hold its output open. This is how long it gets.
-_LINGER_SECONDS = 0.25
 _SWEEP_SECONDS = 0.01
 # Python ignores these, and an ignored signal stays ignored across exec.
 _RESTORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -87,13 +85,13 @@ class Spawner:
         if not self._wait(lambda: self._exit_code is not None or self._end != End.EXITED, job.timeout_seconds):
             self._end = End.TIMED_OUT
         if (end := self._end) == End.EXITED:
-            self._wait(lambda: not self._pipes, _LINGER_SECONDS)
+            self._wait(lambda: not self._pipes, wire.LINGER_SECONDS)
         if end not in LIMIT_SIGNALS:
             self._end_all(signal.SIGTERM, wire.GRACE_SECONDS)
         self._end_all(signal.SIGKILL, wire.KILL_SECONDS)
         if sys.platform != "linux":  # Orphans do not come to us there, so only the command's group is within reach.
             self._signal(signal.SIGKILL, set())
-        self._wait(lambda: not self._pipes, _LINGER_SECONDS)
+        self._wait(lambda: not self._pipes, wire.LINGER_SECONDS)
         self._close_pipes()
         self._pieces.finish()
         exit_code = -signal.SIGKILL.value if self._exit_code is None else self._exit_code

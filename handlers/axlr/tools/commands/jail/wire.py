@@ -21,6 +21,8 @@ from axlr.tools.commands.jail.capture import Kept
 Message = tuple[Any, ...]
 
 SHARED_NAMESPACES = ("user", "mnt", "ipc", "net")
+LINGER_SECONDS = 0.25
+"""After a command exits, a background job may still hold its output open. This is how long it gets."""
 GRACE_SECONDS = 1
 """Between SIGTERM and SIGKILL."""
 KILL_SECONDS = 5

@@ -1,0 +1,1 @@
+"""Windows 10, Windows Server 2016 and later."""
