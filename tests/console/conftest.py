@@ -1,4 +1,4 @@
-"""Chromium, and a server of these tests' own, since its inbox holds every pending call."""
+"""A browser, and a server of these tests' own, since its inbox holds every pending call."""
 
 import os
 import shutil
@@ -13,7 +13,35 @@ from tests.support.deployment import Deployment
 from tests.support.model import WIRES
 from tests.support.waiting import PATIENCE
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+BROWSER = os.environ.get("TEST_BROWSER", "chromium")
+PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
+# Neither browser can look up a name.
+LAUNCH = {
+    "chromium": {
+        "args": [
+            "--disable-gpu",
+            "--disable-quic",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            "--force-prefers-reduced-motion",
+        ]
+    },
+    # This channel drives a stock Firefox over WebDriver BiDi, with updates and telemetry off.
+    "firefox": {
+        "channel": "moz-firefox",
+        "firefox_user_prefs": {
+            "network.dns.disabled": True,
+            "network.captive-portal-service.enabled": False,
+            "dom.push.connection.enabled": False,
+            "services.settings.server": "data:,#remote-settings-dummy/v1",
+            "browser.download.alwaysOpenPanel": False,  # it would take the focus
+            "browser.download.panel.shown": True,
+            "ui.prefersReducedMotion": 1,
+        },
+        "env": os.environ | {"MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"},
+    },
+}
 MAIN = {
     "id": "console-main",
     "provider": "fake",
@@ -77,22 +105,27 @@ def console(site):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="module")
+def browser(downloads):
     """Not for the whole run: while Playwright is up, its event loop counts as running in this thread."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    program = next(filter(None, map(shutil.which, PROGRAMS[BROWSER])), None)
     if not program:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("there is no chromium on PATH")
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"there is no {BROWSER} on PATH")
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=PATIENCE * 500)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright[BROWSER].launch(executable_path=program, downloads_path=downloads, **LAUNCH[BROWSER])
 
 
 @pytest.fixture(scope="module")
 def tab(browser):
-    """One for all tests of a file, since each costs a process."""
-    tab = browser.new_page(viewport={"width": 1100, "height": 900}, reduced_motion="reduce")
+    """One for all tests of a file, since each costs a process. It does not know the tests' certificate authority."""
+    tab = browser.new_page(viewport={"width": 1100, "height": 900}, ignore_https_errors=True)
     tab.set_default_timeout(PATIENCE * 500)
     return tab
 

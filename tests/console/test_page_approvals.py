@@ -1,4 +1,4 @@
-"""Deciding calls in Chromium."""
+"""Deciding calls in a browser."""
 
 import pytest
 from playwright.sync_api import expect

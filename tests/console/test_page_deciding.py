@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import secrets
+import socket
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -14,11 +15,12 @@ from playwright.sync_api import expect
 
 from tests.console.harness import card, new_file, press, send, visit
 from tests.support import callers, families
+from tests.support.certified_issuer import certified_issuer
 from tests.support.chat import Chat
-from tests.support.issuer import Issuer, bearer
+from tests.support.issuer import AUDIENCE, Issuer, bearer
 from tests.support.model import Call
 from tests.support.receiver import receiving
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.browser
 
@@ -79,14 +81,6 @@ def api(team):
             )
 
 
-@pytest.fixture(scope="module")
-def tab(browser):
-    """Chromium does not know the test's certificate authority."""
-    tab = browser.new_page(viewport={"width": 1100, "height": 900}, reduced_motion="reduce", ignore_https_errors=True)
-    tab.set_default_timeout(PATIENCE * 500)
-    return tab
-
-
 @pytest.fixture
 def sign_in(team, tab, open_page, api):
     def sign_in(*roles, place="", server=team.server):
@@ -128,6 +122,7 @@ def test_a_webhooks_link_leads_through_sign_in_to_its_call_and_no_token_leaks(te
     urls = []
     tab.on("request", note := lambda request: urls.append(request.url))
     page = sign_in("approver", place=link.partition("#/")[2])
+    expect(page.get_by_role("heading")).to_have_text([f"Call {call_ids[0][-8:]}", "Others in its session"])
     press(card(page, first.name), "Approve")
     expect(card(page, first.name)).to_contain_text("Approved by sso:ann")
     expect(card(page, second.name).locator(".approve")).to_be_visible()
@@ -146,6 +141,25 @@ def test_a_webhooks_link_leads_through_sign_in_to_its_call_and_no_token_leaks(te
     team.issuer.user = None
     page.evaluate("sessionStorage.setItem('access', 'expired')")
     expect(page.locator("#outage")).to_contain_text("Your sign-in has ended")
+
+
+def test_an_approver_signs_in_at_a_certified_provider_and_comes_back_to_the_call(deploy, tab):
+    with socket.create_server(("127.0.0.1", 0)) as free:  # each of the two must know the other's address
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    console = f"https://{address}/console/"
+    with certified_issuer(console) as url:
+        issuer = {"id": "sso", "issuer": url, "audience": AUDIENCE, "client_id": "console"}
+        issuer |= {"roles_claim": "groups", "roles": {"staff": ["approver"]}}
+        server = deploy(token_listen=address, auth={"issuers": [issuer]})
+        file, write = new_file(server)
+        tab.goto(f"{console}#/calls/{server.api().create_call(write.name, write.arguments)['call_id']}")
+        tab.locator("[name=login]").fill("ann")
+        tab.locator("[name=password]").fill("any")
+        press(tab, "Sign-in")
+        press(tab, "Continue")
+        press(card(tab, file.name), "Approve")
+        expect(card(tab, file.name)).to_contain_text("Approved by sso:ann")
+        eventually(file.exists)
 
 
 @pytest.mark.parametrize(
@@ -231,7 +245,7 @@ def test_a_slow_decision_shows_progress_and_one_that_comes_second_says_who_came_
         expect(page.locator(".hint")).to_have_text("Approving…")
         expect(page.locator(".deny")).to_be_disabled()
         api.decide_call(call_id, "deny", reason="too risky")
-    expect(page.locator(".verdict")).to_have_text("Denied by admin: too risky Your approval was not applied.")
+    expect(page.locator(".verdict")).to_have_text("Denied by admin: too risky. Your approval was not applied.")
     assert not file.exists()
 
 
@@ -276,20 +290,29 @@ def test_filters_and_paging_find_a_call_behind_fifty_and_history_keeps_outcomes(
     press(page, "Show more")
     expect(page.locator(".call")).to_have_count(53)
 
-    page.get_by_label("Agent").fill("not an id")
-    page.keyboard.press("Enter")
+    def narrow(name, value):
+        page.get_by_label(name, exact=True).select_text()
+        page.keyboard.press("Backspace")
+        page.keyboard.type(f"{value}\n")
+
+    narrow("Agent", "not an id")
     expect(page.locator(".note.bad")).to_contain_text("agent")
-    page.get_by_label("Agent").fill("")
-    page.get_by_label("Owner").fill("operator")
-    page.keyboard.press("Enter")
+    narrow("Agent", "lead")
+    expect(page.get_by_role("heading", name="No waiting call matches")).to_be_visible()
+    narrow("Agent", "")
+    narrow("Tool", "local_exec")
+    expect(page.locator(".call")).to_have_count(1)
+    narrow("Tool", "")
+    expect(page.locator(".call")).to_have_count(50)
+    narrow("Owner", "operator")
     expect(page.locator(".call")).to_have_count(1)
     press(page, "Approve")
-    expect(page.locator(".call .status")).to_have_text("Timed out")
+    expect(page.locator(".verdict")).to_have_text("Approved by sso:ann. Killed after 50 ms. Its effect may be partial.")
 
     page.get_by_role("link", name="History").click()
     page.reload()
-    page.locator(".call summary").click()
-    expect(page.locator(".call")).to_contain_text(re.compile("Timed out.*Approved by sso:ann"))
+    expect(page.locator(".call .status")).to_have_text("Timed out")
+    expect(page.locator(".byline > :visible")).to_have_text(["operator", "Approved by sso:ann", re.compile(r"\d")])
 
 
 def test_a_childs_call_says_where_it_comes_from(team, api, model, sign_in):

@@ -1,4 +1,4 @@
-"""Sessions, search and the profile in Chromium."""
+"""Sessions, search and the profile in a browser."""
 
 import pytest
 from playwright.sync_api import expect

@@ -1,7 +1,8 @@
 """What a chat user meets: Markdown, drafts, marks, messages during a turn, agents, workspaces and the export."""
 
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -43,29 +44,47 @@ def opened(page):
 
 
 @contextmanager
-def routed(page, verb, handler):
-    page.route(f"**/verbs/{verb}", handler)
-    try:
-        yield
-    finally:
-        page.unroute(f"**/verbs/{verb}")
+def outage(page, verb, about="", *, delivered=False):
+    """The verb gets no reply, at least once. If it is `delivered` all the same, that lasts until a reload.
+
+    This is done in the page, since Playwright cannot read or pass on the body of a request in Firefox.
+    """
+    state = page.evaluate_handle(
+        """([verb, about, delivered]) => {
+          const [real, state] = [fetch, {}];
+          window.fetch = async (url, options) => {
+            if (state.over || !url.endsWith(verb)) return real(url, options);
+            if (delivered) await real(url, options);
+            state.met ||= options.body.includes(about);
+            throw new TypeError("no reply");
+          };
+          return state;
+        }""",
+        [verb, about, delivered],
+    )
+    yield
+    eventually(lambda: state.evaluate("state => state.met"))
+    if not delivered:
+        state.evaluate("state => { state.over = true }")
 
 
-@contextmanager
-def outage(page, verb, about=""):
-    """It lasts until a request has failed."""
+@pytest.fixture
+def downloaded(downloads):
+    """`downloaded(control)` presses it, and returns the text that is saved. Playwright misses Firefox's event."""
 
-    def concerned(request):
-        return request.url.endswith(verb) and about in request.post_data
-
-    with routed(page, verb, lambda route: route.abort()), page.expect_event("requestfailed", concerned):
-        yield
-
-
-def downloaded(page, control):
-    with page.expect_download() as download:
+    def downloaded(control):
+        before = set(downloads.iterdir())
         control.click()
-    return download.value.path().read_text()
+
+        def saved():
+            new = set(downloads.iterdir()) - before
+            unfinished = any(file.suffix in (".part", ".crdownload") for file in new)
+            with suppress(FileNotFoundError):
+                return not unfinished and "".join(map(Path.read_text, new))
+
+        return eventually(saved)
+
+    return downloaded
 
 
 def test_markdown_is_drawn_and_copied_exactly_and_nothing_is_fetched(page, opened, new_chat):
@@ -79,10 +98,10 @@ def test_markdown_is_drawn_and_copied_exactly_and_nothing_is_fetched(page, opene
     expect(page.locator("h1")).to_have_text(EMOJI)
     expect(page.locator("nav [aria-current] .label")).to_have_text(EMOJI)
     assert answer.locator("ol[start='3'] pre").text_content() == CODE
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     press(answer, "Copy")
     expect(answer).to_contain_text("Copied")
-    assert page.evaluate("navigator.clipboard.readText()") == CODE
+    page.locator(".composer textarea").press("Control+v")
+    expect(page.locator(".composer textarea")).to_have_value(CODE)
 
     expect(answer.locator("img")).to_have_count(0)
     expect(answer.locator("a")).to_have_text(["Image: chart", "bank.test"])
@@ -109,7 +128,9 @@ def test_real_providers_streams_are_shown_whole(wire, api, model, page, opened):
     expect(page.locator(".log > .note")).to_have_count(len(session["marks"]))
 
 
-def test_marks_and_decisions_stay_and_a_failed_turn_is_retried_and_exported(api, site, page, opened, new_chat):
+def test_marks_and_decisions_stay_and_a_failed_turn_is_retried_and_exported(
+    api, site, page, opened, new_chat, downloaded
+):
     (first, write), (second, other) = new_file(site), new_file(site)
     cut = Reply(["```\nso far", Gate()], reasoning="let me think")
     chat = new_chat([write, other], cut, HttpError(400, "no such luck"), "at last")
@@ -134,7 +155,7 @@ def test_marks_and_decisions_stay_and_a_failed_turn_is_retried_and_exported(api,
         expect(card(page, file.name)).to_contain_text(verdict)
     expect(card(page, first.name).locator(".added")).to_contain_text("made")
 
-    exported = downloaded(page, page.get_by_role("button", name="Export"))
+    exported = downloaded(page.get_by_role("button", name="Export"))
     assert exported.startswith("# write both\n")
     assert "> let me think\n\n```\nso far\n```\n\n*This answer was cut short.*\n\n> The turn was cancelled." in exported
     assert exported.count("### Result of local_write") == 2
@@ -152,7 +173,7 @@ def test_a_pack_shows_that_it_runs(page, opened, new_chat):
     expect(page.locator(".after")).to_be_empty()
 
 
-def test_a_draft_and_its_choices_outlast_a_reload_and_a_lost_reply_sends_once(api, model, page):
+def test_a_draft_and_its_choices_outlast_a_reload_and_a_lost_reply_sends_once(api, model, page, downloaded):
     model.script("heard", name=OTHER["id"])
     visit(page, "new")
     page.get_by_label("Model", exact=True).select_option(OTHER["id"])
@@ -166,23 +187,69 @@ def test_a_draft_and_its_choices_outlast_a_reload_and_a_lost_reply_sends_once(ap
     page.reload()
     expect(page.get_by_label("Reasoning effort")).to_have_value("high")
 
-    with routed(page, "SendMessage", lambda route: (route.fetch(), route.abort())):
+    with outage(page, "SendMessage", delivered=True):
         press(page, "Send")
         expect(page.locator(".trouble")).to_contain_text("No reply yet")
-        page.reload()
+    page.reload()
     expect(page.locator(".log")).to_contain_text("heard")
     session = api.session(page.url[-32:])
     assert (session["model"], session["reasoning_effort"], session["message_count"]) == (OTHER["id"], "high", 2)
-    assert downloaded(page, page.locator(".log .chip")) == "let a"
+    assert downloaded(page.locator(".log .chip")) == "let a"
     expect(page.locator("nav .item").filter(has_text="only once")).to_have_count(1)
     visit(page, "new")
     expect(page.locator(".start textarea")).to_be_empty()
 
 
+def test_files_are_pasted_or_dropped_anywhere_in_the_view_and_none_is_lost_to_haste(api, page, opened, new_chat):
+    chat = new_chat("seen")
+    opened(chat.id)
+    page.locator(".composer textarea").fill("look")
+    left_to_the_browser = page.evaluate(
+        """() => {
+          const give = (type, field, target, name) => {
+            const data = new DataTransfer();
+            data.items.add(new File(["text"], name));
+            const event = Object.assign(new Event(type, { bubbles: true, cancelable: true }), { [field]: data });
+            return document.querySelector(target).dispatchEvent(event);
+          };
+          const left = [
+            give("paste", "clipboardData", ".composer textarea", "pasted.txt"),
+            give("dragover", "dataTransfer", ".log", "dropped.txt"),
+            give("drop", "dataTransfer", ".log", "dropped.txt"),
+          ];
+          document.querySelector(".composer").requestSubmit();
+          return left;
+        }"""
+    )
+    assert not any(left_to_the_browser)
+    expect(page.locator(".log .chip")).to_contain_text(["pasted.txt", "dropped.txt"])
+
+
+def test_at_phone_width_the_menu_leads_to_each_view_and_none_scrolls_sideways(site, page, new_chat):
+    new_chat(Reply(ANSWER, calls=[new_file(site)[1]]), title="On a phone").pause()
+    usual = page.viewport_size
+    page.set_viewport_size({"width": 360, "height": 700})
+    try:
+        for name, shown in {
+            "Inbox": ".approve",
+            "On a phone": ".approve",
+            "New session": "[aria-label=Agent]",
+            "Usage": ".bars",
+            "Profile": ".consent",
+        }.items():
+            press(page, "Menu")
+            expect(page.locator("main")).to_be_hidden()
+            page.locator("nav").get_by_role("link", name=name).click()
+            expect(page.locator(f"main {shown}")).to_be_visible()
+            assert page.locator("html, .scroller").evaluate_all("all => all.every(e => e.scrollWidth <= e.clientWidth)")
+    finally:
+        page.set_viewport_size(usual)
+
+
 def test_views_opened_during_an_outage_recover_and_keep_the_effort(api, model, page, opened):
     model.script("fine", name=OTHER["id"])
     session_id = api.verb("CreateSession", model=OTHER["id"], reasoning_effort="high")["id"]
-    with routed(page, "ListModels", lambda route: route.abort()):
+    with outage(page, "ListModels"):
         with outage(page, "GetSession", session_id):
             visit(page, f"sessions/{session_id}")
         opened(session_id)
@@ -248,12 +315,12 @@ def test_messages_are_sent_and_withdrawn_while_a_command_prints(api, site, page,
     assert "never mind" not in json.dumps(chat.session())
 
 
-def test_an_agent_is_chosen_and_its_child_grant_changes_and_files_are_shown(api, model, page, script):
+def test_an_agent_is_chosen_and_its_child_grant_changes_and_files_are_shown(api, model, page, script, downloaded):
     write = Call("local_write", {"path": "plan.txt", "content": "step one\n", "mode": "create"})
     script(Call("delegate", {"agent": "helper", "prompt": "look around"}), write, "all done")
     model.script("nothing here", name=OTHER["id"])
     visit(page, "new")
-    page.get_by_label("Agent").select_option("coder")
+    page.get_by_label("Agent").select_option(label="Agent: coder")
     send(page, "plan it")
     expect(card(page, "plan.txt")).to_contain_text("Needs approval")
     session_id = page.url[-32:]
@@ -264,10 +331,10 @@ def test_an_agent_is_chosen_and_its_child_grant_changes_and_files_are_shown(api,
     panel = page.locator(".panel")
     panel.locator(".change summary").click()
     expect(panel.locator(".added")).to_contain_text("step one")
-    patch = downloaded(page, panel.get_by_role("button", name="Download patch"))
+    patch = downloaded(panel.get_by_role("button", name="Download patch"))
     assert patch == api.verb("GetSessionChanges", session_id=session_id)["diff"]
     press(panel, "plan.txt")
-    assert downloaded(page, panel.get_by_role("button", name="Download 9 B")) == "step one\n"
+    assert downloaded(panel.get_by_role("button", name="Download 9 B")) == "step one\n"
     press(panel, "Withdraw")
     eventually(lambda: not api.session(session_id)["grants"])
 

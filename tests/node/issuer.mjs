@@ -1,9 +1,10 @@
-// oidc-provider on a free loopback port, which it prints. It gives JWT access tokens for the audience in argv.
+// oidc-provider on a free loopback port, which it prints. It gives JWT access tokens for the audience in argv,
+// after which may come the address of a console that signs in there.
 import { generateKeyPairSync } from "node:crypto";
 import { createServer } from "node:http";
 import Provider from "oidc-provider";
 
-const audience = process.argv[2];
+const [audience, page] = process.argv.slice(2);
 const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
 const client = { redirect_uris: [], response_types: [] };
 const server = createServer().listen(0, "127.0.0.1", () => {
@@ -18,6 +19,7 @@ const server = createServer().listen(0, "127.0.0.1", () => {
         token_endpoint_auth_method: "none",
         grant_types: ["urn:ietf:params:oauth:grant-type:device_code", "refresh_token"],
       },
+      { client_id: "console", token_endpoint_auth_method: "none", redirect_uris: [page] },
     ],
     extraTokenClaims: (_, token) => ({ groups: [token.accountId ? "staff" : "backends"] }),
     features: {

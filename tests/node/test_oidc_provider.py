@@ -3,13 +3,13 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import httpx2
 import lxml.html
 import pytest
 
 import axlr
+from tests.support.certified_issuer import certified_issuer
 from tests.support.clients import AXLRCTL, private_home, run_program
 from tests.support.issuer import AUDIENCE
 from tests.support.waiting import PATIENCE
@@ -19,12 +19,8 @@ pytestmark = pytest.mark.node
 
 @pytest.fixture(scope="module")
 def provider():
-    command = ["node", Path(__file__).with_name("issuer.mjs"), AUDIENCE]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield next(line.split()[1] for line in process.stdout if line.startswith("listening"))
-        finally:
-            process.kill()
+    with certified_issuer() as url:
+        yield url
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,9 @@
 import { me, read } from "./api.js";
 import { decision, review } from "./decision.js";
 import { button, fill, h, painter } from "./dom.js";
+import { sentence } from "./notices.js";
 import { fields, requested } from "./request.js";
-import { count, exact, plain, prose, shortId, when } from "./text.js";
+import { count, exact, plain, prose, shortId, stopped, when } from "./text.js";
 
 const GIST_CHARACTERS = 120;
 const OUTPUT_CHARACTERS = 4000;
@@ -41,6 +42,7 @@ export class CallCard {
   #live = h("pre.live-output.exact", { hidden: true });
   #liveText = "";
   #paintGist;
+  #paintByline;
   #paintStatus;
   #paintOrigin;
   #paintRequest;
@@ -52,13 +54,14 @@ export class CallCard {
    */
   constructor(call, { listing = false, open = listing, session } = {}) {
     const [status, from, request, ending] = [h("span.status"), h("div"), h("div.request"), h("div.ending")];
-    const reminder = h("span.gist.exact");
-    const summary = h("summary", h("strong.exact", exact(call.tool)), reminder, status);
+    const [reminder, byline] = [h("span.gist.exact"), listing && h("span.byline.facts")];
+    const summary = h("summary", h("strong.exact", exact(call.tool)), reminder, status, byline);
     const parts = [summary, from, request, this.#live, ending];
     this.element = h("details.call", { open, ontoggle: () => this.update({}) }, parts);
     this.#listing = listing;
     this.#home = call.session_id ?? session;
     this.#paintGist = painter(reminder, () => gist(this.call.arguments));
+    this.#paintByline = byline ? painter(byline, () => whoAndWhen(this.call)) : () => {};
     this.#paintStatus = painter(status, (name) => name && pill(...(STATUSES[name] ?? [name, "idle"])));
     this.#paintOrigin = painter(from, () => [listing && origin(this.call), relatives(this.call)]);
     this.#paintRequest = painter(request, () => requested(this.call, isPending(this.call)));
@@ -87,6 +90,7 @@ export class CallCard {
     const { status, revision, warning, preview, result, approver, reviewed, lost } = Object.assign(call, news);
     if (changed && ["pending_approval", "uncertain"].includes(status) && !reviewed) element.open = true;
     this.#paintGist(call.edited_by);
+    this.#paintByline(approver, call.decision);
     element.dataset.status = status ?? "";
     element.toggleAttribute("data-waits", needsPerson(call));
     this.#paintStatus(status);
@@ -145,6 +149,13 @@ function sessionLink(id, owner = me.principal_id) {
   return h(readable ? "a" : "span", { href: readable && `#/sessions/${id}` }, `session ${shortId(id)}`);
 }
 
+/** What a folded row of a list tells. */
+function whoAndWhen({ owner, decision, approver, created_at }) {
+  return [h("span", exact(owner)), decision && h("span", exact(decidedBy(decision, approver))), when(created_at)];
+}
+
+const decidedBy = (decision, approver) => `${decision === "approve" ? "Approved" : "Denied"} by ${approver}`;
+
 function origin({ call_id, owner, agent, session_id, created_at }) {
   return h(
     "p.origin.facts",
@@ -183,15 +194,18 @@ function outcome(call, brief) {
 function verdict({ decision, approver, reason, edited_by, grant_id }) {
   if (!decision) return null;
   const how = (edited_by && ", with edited arguments") || (grant_id && ", who had it remembered") || "";
-  return `${decision === "approve" ? "Approved" : "Denied"} by ${approver}${how}${reason ? `: ${reason}` : "."}`;
+  return `${decidedBy(decision, approver)}${how}${reason ? `: ${stopped(reason)}` : "."}`;
 }
 
-const failure = ({ decision, result }) => !(decision && result?.error?.code === "denied") && result?.error?.message;
+function failure({ decision, result }) {
+  const error = result?.error;
+  return error && !(decision && error.code === "denied") && sentence(error.message);
+}
 
 function finding({ review }) {
   if (!review) return null;
   const found = review.finding === "happened" ? "it happened" : "it did not happen";
-  return `Reviewed by ${review.reviewer}: ${found}.${review.note ? ` ${review.note}` : ""}`;
+  return `Reviewed by ${review.reviewer}: ${found}.${review.note ? ` ${stopped(review.note)}` : ""}`;
 }
 
 function excerpt(value) {

@@ -29,6 +29,7 @@ export class Composer {
   #draft;
   /** Apart from the draft, which is written at every key. */
   #files;
+  #adding = Promise.resolve();
   #listed = { models: [], agents: [] };
   /** Null in a new session. */
   #session = null;
@@ -70,7 +71,10 @@ export class Composer {
       this.#trouble,
       bar,
     );
-    this.#takeFiles();
+    this.#picker.addEventListener("change", () => {
+      this.#addFiles(this.#picker.files);
+      this.#picker.value = "";
+    });
     this.#paint();
     this.#list("models", "ListModels", { limit: 1000 });
     if (cancel) return;
@@ -80,6 +84,21 @@ export class Composer {
 
   focus() {
     this.#text.focus();
+  }
+
+  /** Takes the files that are pasted or dropped anywhere in `view`. The browser would open one that missed the box. */
+  takeFiles(view) {
+    view.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+    for (const type of ["paste", "drop"]) {
+      view.addEventListener(type, (event) => {
+        const { files, types } = event.clipboardData ?? event.dataTransfer;
+        // An office program copies text together with a picture of it.
+        if (!files.length || (type === "paste" && types.includes("text/plain") && types.includes("text/html"))) return;
+        event.preventDefault();
+        if (!this.#draft.fields.sending && !this.element.hidden) this.#addFiles(files);
+      });
+    }
+    return view;
   }
 
   show(session) {
@@ -116,6 +135,7 @@ export class Composer {
   /** The request stays in the draft until the server has answered, so even after a reload it goes under its key. */
   async #submit() {
     const text = this.#text;
+    await this.#adding; // a file that was dropped just now goes too
     if (!this.#draft.fields.sending && !text.value.trim()) return;
     const sending = this.#draft.fields.sending ?? { ...this.#request(text.value), typed: true };
     const files = sending.typed ? this.#attached.map(({ name, media_type, data }) => ({ name, media_type, data })) : [];
@@ -139,19 +159,11 @@ export class Composer {
     this.#pick({ ...used, text: text.value, sending: undefined });
   }
 
-  #takeFiles() {
-    const add = (files) => attempt(async () => this.#keepFiles(await attach(this.#attached, [...files])))();
-    this.#picker.addEventListener("change", () => add(this.#picker.files).then(() => (this.#picker.value = "")));
-    this.element.addEventListener("dragover", (event) => event.preventDefault());
-    for (const type of ["paste", "drop"]) {
-      this.element.addEventListener(type, (event) => {
-        const { files, types } = event.clipboardData ?? event.dataTransfer;
-        // An office program copies text together with a picture of it.
-        if (!files.length || (types.includes("text/plain") && types.includes("text/html"))) return;
-        event.preventDefault();
-        if (!this.#draft.fields.sending) add(files);
-      });
-    }
+  /** One batch after another, since each adds to what the one before has left. */
+  #addFiles(list) {
+    const files = [...list];
+    const add = attempt(async () => this.#keepFiles(await attach(this.#attached, files)));
+    this.#adding = this.#adding.finally(add);
   }
 
   #keepFiles(attached) {
@@ -186,14 +198,11 @@ export class Composer {
     const levels = models.find(({ id }) => id === model)?.effort_levels ?? [own, picked.effort].filter(Boolean);
     const effort = picked.effort ?? session?.reasoning_effort;
     const names = [...models.map(({ id }) => id), usual, model];
-    this.#agents.offer(named(agents.map(({ id }) => id)), agent?.id, agents.length < 2);
+    const agentIds = agents.map(({ id }) => id);
+    this.#agents.offer(named(agentIds, "Agent"), agent?.id, agents.length < 2);
     this.#agents.element.title = label(agent?.description ?? "");
-    this.#models.offer({ ...named(names), [ANOTHER]: "Another model…" }, model, busy);
-    this.#efforts.offer(
-      { "": "Default effort", ...named(levels) },
-      levels.includes(effort) ? effort : "",
-      busy || !levels.length,
-    );
+    this.#models.offer({ ...named(names, "Model"), ...(!usual && { "": "Choose a model" }), [ANOTHER]: "Another model…" }, model, busy);
+    this.#efforts.offer(named(["", ...levels], "Effort"), levels.includes(effort) ? effort : "", busy || !levels.length);
     this.#when.element.hidden = this.#cancel.hidden = !busy;
     this.#cancel.textContent = session?.packing ? "Stop packing" : "Cancel turn";
     this.#send.textContent = sending ? "Sending…" : "Send";
@@ -206,7 +215,8 @@ export class Composer {
   }
 }
 
-const named = (names) => Object.fromEntries(names.map((name) => [name, plain(name) || "Choose a model"]));
+/** A closed select shows only its option, so each option says what it is a choice of. */
+const named = (names, kind) => Object.fromEntries(names.map((name) => [name, `${kind}: ${plain(name) || "default"}`]));
 
 function select(name, onpick) {
   const element = h("select", { "aria-label": name, onchange: attempt(() => onpick(element.value)) });

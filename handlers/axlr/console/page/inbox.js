@@ -5,6 +5,7 @@ import { CallCard, STATUSES } from "./call.js";
 import { fill, h } from "./dom.js";
 import { Listing, PAGE } from "./listing.js";
 import { attempt, sentence, watched } from "./notices.js";
+import { plain, shortId } from "./text.js";
 
 const POLL_MILLISECONDS = 1000;
 const PENDING = { status: "pending_approval", order: "oldest" };
@@ -91,13 +92,13 @@ export function callView(id, signal) {
       card = new CallCard(call, { listing: true });
       if (session_id && ["approver", "own_approver"].some(me.has))
         others = new Listing({ ...PENDING, session_id }, { skips: (other) => other.call_id === call.call_id });
-      fill(body, card.element, others?.element);
+      fill(body, card.element, others && h("section.others", h("h2", "Others in its session"), others.element));
     } else if (!card.settled) await card.refresh();
     await others?.load();
   }
   const explain = (error) => card || fill(body, nothing("This call cannot be shown", sentence(error.message)));
   poll(() => refresh().catch(explain), POLL_MILLISECONDS, signal);
-  return frame("Call", body);
+  return frame(`Call ${plain(shortId(id))}`, body);
 }
 
 const nothing = (title, text) => h("div.empty", h("h2", title), h("p", text));

@@ -2,7 +2,7 @@
 
 import { pause, Refusal } from "./api.js";
 import { button, fill, h } from "./dom.js";
-import { plain } from "./text.js";
+import { label, stopped } from "./text.js";
 
 const TOAST_MILLISECONDS = 8000;
 const RETRY_MILLISECONDS = 1000;
@@ -69,7 +69,8 @@ export function watched(action) {
   };
 }
 
-export const sentence = (message) => plain(message.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()));
+export const sentence = (message) =>
+  label(stopped(message.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase())));
 
 /** Resolves to whether the user chose `action`. Without one, the dialog only informs. It ends with its view. */
 export function dialog(title, content, action, style = ".primary") {

@@ -63,7 +63,7 @@ export class Panel {
       if (!this.#viewing) await this.#open(this.#folder).catch(() => this.#open([])); // it may have been removed
     } catch (error) {
       if (error.code !== "forbidden") throw error;
-      return fill(this.#files, h("h2", "Files"), h("p.aside", sentence(`${error.message}.`)));
+      return fill(this.#files, h("h2", "Files"), h("p.aside", sentence(error.message)));
     }
     this.#paintChanges((await this.#read("GetSessionChanges")).diff);
   }

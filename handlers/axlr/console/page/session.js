@@ -41,7 +41,8 @@ export function newSessionView() {
   });
   queueMicrotask(() => composer.focus());
   const about = h("p", "The agent asks before any call that no rule allows.");
-  return h("div.scroller", h("div.column.start", h("header.heading", h("h1", "New session"), about), composer.element));
+  const heading = h("header.heading", h("h1", "New session"), about);
+  return composer.takeFiles(h("div.scroller", h("div.column.start", heading, composer.element)));
 }
 
 export function sessionView(id, around, signal) {
@@ -141,7 +142,7 @@ export function sessionView(id, around, signal) {
 
   feed.follow(around, signal);
   poll(() => catchUp(feed).catch(() => {}), POLL_MILLISECONDS, signal); // `follow` deals with an outage
-  return element;
+  return composer.takeFiles(element);
 }
 
 /** A rename, a pin or a generated title makes no event. */

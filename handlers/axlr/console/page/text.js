@@ -43,6 +43,9 @@ export const opening = (text, most) =>
     .join("")
     .toWellFormed();
 
+/** With a full stop, unless it ends in one or the like, so that another sentence can follow. */
+export const stopped = (text) => (/(^|[\p{Sentence_Terminal}…]["”')]?)$/u.test(text.trim()) ? text : `${text.trim()}.`);
+
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 export const shortId = (id) => id.slice(-8);
