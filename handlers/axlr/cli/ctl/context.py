@@ -56,6 +56,12 @@ class Ctl:
     def interactive(self) -> bool:
         return sys.stdin.isatty()
 
+    def confirm(self, question: str) -> None:
+        """Ends the command unless the answer is yes. With no terminal, nobody is asked."""
+        if self.interactive:
+            self.discard_typed_ahead()
+            click.confirm(question, abort=True, err=True)
+
     def discard_typed_ahead(self) -> None:
         """Before a question: what was typed on a terminal until now does not answer it. Piped input is kept."""
         if not self.interactive:

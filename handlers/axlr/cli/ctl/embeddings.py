@@ -6,34 +6,25 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from axlr.cli.ctl.context import Ctl, pass_ctl
+from axlr.cli.ctl.stores import config_option, configured
 
 if TYPE_CHECKING:
     from axlr.config import Config
 
 T = TypeVar("T")
 
-config_option = click.option(
-    "--config", "config_file", required=True, envvar="AXLR_CONFIG", metavar="FILE", help="The server's configuration."
-)
 
-
-def _run(job: Callable[["Config"], Coroutine[Any, Any, T]], config_file: str) -> T:
+def _run(job: Callable[["Config"], Coroutine[Any, Any, T]], config_file: str | None) -> T:
     import asyncio
 
-    from axlr.config import load_config
-    from axlr.store.database import StorageError
-
-    config = load_config(config_file)
-    try:
+    with configured(config_file) as config:
         return asyncio.run(job(config))
-    except StorageError as error:
-        raise click.ClickException(config.redact(str(error))) from None
 
 
 @click.command()
 @config_option
 @pass_ctl
-def backfill(ctl: Ctl, config_file: str) -> None:
+def backfill(ctl: Ctl, config_file: str | None) -> None:
     """Have the server check every session against the index, and embed what has no vector.
 
     This only enqueues the work, and calls no provider. `coverage` shows how far the server has come.
@@ -47,7 +38,7 @@ def backfill(ctl: Ctl, config_file: str) -> None:
 @click.command()
 @config_option
 @pass_ctl
-def coverage(ctl: Ctl, config_file: str) -> None:
+def coverage(ctl: Ctl, config_file: str | None) -> None:
     """Show how much of the text is indexed, and how much of it has vectors."""
     from axlr.recall import upkeep
 
@@ -65,7 +56,7 @@ def coverage(ctl: Ctl, config_file: str) -> None:
 @click.command()
 @config_option
 @pass_ctl
-def retry_failed(ctl: Ctl, config_file: str) -> None:
+def retry_failed(ctl: Ctl, config_file: str | None) -> None:
     """Have the server try again, now, every chunk whose embedding failed."""
     from axlr.recall import upkeep
 
@@ -76,7 +67,7 @@ def retry_failed(ctl: Ctl, config_file: str) -> None:
 @click.command()
 @config_option
 @pass_ctl
-def prune(ctl: Ctl, config_file: str) -> None:
+def prune(ctl: Ctl, config_file: str | None) -> None:
     """Delete the vectors of every model that `embedding_models` no longer lists.
 
     Restart the server without those models first.

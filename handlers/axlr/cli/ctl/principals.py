@@ -87,9 +87,8 @@ def erase(ctl: Ctl, principal: str, yes: bool) -> None:
     Example:
       axlrctl erase sso:ada
     """
-    if ctl.interactive and not yes:
-        ctl.discard_typed_ahead()
-        click.confirm(f"Erase everything of {one_line(principal)} for good?", abort=True, err=True)
+    if not yes:
+        ctl.confirm(f"Erase everything of {one_line(principal)} for good?")
     while not (erasure := ctl.client.erase_principal(principal)).complete:
         ctl.note("Not finished yet. It goes on in the server, also if you stop waiting.")
     ctl.result(erasure, f"Nothing of {one_line(principal)} is left but audit records and usage totals.")

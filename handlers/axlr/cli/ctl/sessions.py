@@ -153,9 +153,8 @@ def delete(ctl: Ctl, sessions: tuple[str, ...], yes: bool) -> None:
       axlrctl delete 3fa4c2d1 9b07e6aa
     """
     ids = list(dict.fromkeys(lookup.session_id(ctl.client, typed) for typed in sessions))
-    if ctl.interactive and not yes:
-        ctl.discard_typed_ahead()
-        click.confirm(f"Delete {', '.join(lookup.short(each) for each in ids)} for good?", abort=True, err=True)
+    if not yes:
+        ctl.confirm(f"Delete {', '.join(lookup.short(each) for each in ids)} for good?")
     for each in ids:
         ctl.client.delete_session(each)
         ctl.note(f"Deleted {each}.")
