@@ -261,15 +261,15 @@ def test_the_sdks_retry_after_a_timeout_joins_the_first_attempt(server, model):
     script = model.script(charge.call, Reply("Charged", gate=gate))
 
     def attempt(request):
-        if request.headers["x-stainless-retry-count"] != "0":
-            gate.wait()
+        # On a busy machine an attempt may time out before the server has taken it.
+        if request.headers["x-stainless-retry-count"] != "0" and gate.reached.wait(10):
             gate.open()
             request.extensions["timeout"] = {}
 
     hooks = server.api("bob").http.event_hooks["request"]
     hooks.append(attempt)
     try:
-        response = sdk(server, "bob", timeout=0.5).responses.create(model="trusted", input=script.name)
+        response = sdk(server, "bob", timeout=0.5, max_retries=5).responses.create(model="trusted", input=script.name)
     finally:
         hooks.remove(attempt)
     assert (response.output_text, charge.runs, len(script.requests)) == ("Charged", 1, 2)
@@ -371,3 +371,11 @@ def test_a_message_before_an_approval_is_new_unless_it_is_the_resent_prompt(ask,
         both = [user(new[0] if new else script.name), approval(paused.output[0])]
         assert ask(both, paused) == ask(both, paused)
         assert [heard(each) for each in script.requests] == [[script.name], [script.name, *new]]
+
+
+def test_a_history_whose_messages_have_lost_their_ids_doubles_nothing(ask, server, model):
+    script = model.script(Charge(server).call, "Charged")
+    history = [user(script.name), approval(ask(script.name).output[0])]
+    history += [{"role": "assistant", "content": ask(history).output_text}, user("thanks")]
+    ask(history)
+    assert heard(script.requests[-1]) == [script.name, "thanks"]

@@ -1,6 +1,7 @@
 """The server's CPU time for a turn through each adapter, beside the native route: `python -m tests.bench.adapters`."""
 
 import argparse
+import random
 import statistics
 import tempfile
 import uuid
@@ -74,11 +75,15 @@ async def cost(server, http, way, shape, turns):
 
 
 async def measure(server, rounds, turns):
-    """The ways take turns, so that whatever else the machine does weighs on each alike. The first round warms up."""
+    """The ways are shuffled, since the indexing that one leaves is charged to the next. The first round warms up."""
     http, rows = Client(int(server.address.rpartition(":")[2]), server.ssl_context("client")), []
+    order = random.Random(1)
     for name, shape in SHAPES.items():
-        costs = [[await cost(server, http, way, shape, turns) for way in WAYS.values()] for _ in range(1 + rounds)]
-        base, *others = (statistics.median(each) for each in zip(*costs[1:], strict=True))
+        costs = {way: [] for way in WAYS.values()}
+        for _ in range(1 + rounds):
+            for way in order.sample(list(costs), len(costs)):
+                costs[way].append(await cost(server, http, way, shape, turns))
+        base, *others = (statistics.median(each[1:]) for each in costs.values())
         rows.append([name, f"{base:.0f}", *(f"{each:.0f} ({each / base:.2f})" for each in others)])
     http.close()
     return rows
@@ -86,7 +91,7 @@ async def measure(server, rounds, turns):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench.adapters", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--turns", type=int, default=20, help="of each way in a round")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="axlr-adapters-") as folder, model_process() as (port, _):

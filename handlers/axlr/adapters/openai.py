@@ -1,6 +1,7 @@
 """OpenAI's Responses API: a model is an agent, and a response is a turn up to its end or its next pause."""
 
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from msgspec import json
 
@@ -148,6 +149,11 @@ async def _new_items(
         prompts = {prompt["content"] for prompt in await conversation.prompts()}
         if (_message(items[start : unsure[-1] + 1]) or {}).get("prompt") in prompts:
             start = unsure[-1] + 1
+    # Without stored items it also sends no ids, and what the model said to the last answer is the session's own.
+    if own and items[own[-1]].answers:
+        ours = takewhile(lambda item: item.role == "assistant", items[own[-1] + 1 :])
+        if count := len(list(ours)):
+            start = own[-1] + 1 + count
     new = [item for item, place in zip(items[start:], places[start:], strict=True) if not place]
     if any(item.answers for item in new):
         raise invalid("input", "an output or an approval is for no call of the previous response")
