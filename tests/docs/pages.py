@@ -77,7 +77,7 @@ They may use DATABASE_URL, an empty PostgreSQL database, and PROVIDER_URL, a sim
 
 PRINTS = {
     "../README.md": ["+Hello", "The call succeeded", "event: approval.required", "event: turn.completed", "succeeded"],
-    "adapters.md": ["# Sample workspace", "The call succeeded"],
+    "adapters.md": ["Buy milk.", "The call succeeded"],
     "agents.md": ["coder", "# Sample workspace", "# Sample workspace"],
     "approvals.md": ["+Hello", "draft.txt"],
     "attachments.md": ['I was given "sales.csv"', 'I was given "notes.txt"'],
