@@ -57,9 +57,8 @@ class WindowsDeployment(Deployment):
 
         threading.Thread(target=copy, daemon=True).start()
 
-    def stop(self):
-        press_ctrl_c(self.process)
-        return self.process.wait(PATIENCE)
+    def log_text(self, offset=0):
+        return super().log_text(offset).replace("\r\n", "\n")
 
     def kill(self):
         if self.process:

@@ -48,7 +48,7 @@ async def test_what_needs_another_system_is_refused_at_start(rig, tmp_path_facto
 
 
 async def test_arguments_arrive_exactly(rig):
-    words = ["", " ", "a b", '"', 'a"b c', "\\", "a b\\", '\\"', "%PATH%", "^&|<>", "a\nb", "*", "é€😀", "\t", "'"]
+    words = ["", " ", "a b", '"', 'a"b c', "\\", "a b\\", '\\"', "%PATH%", "^&|<>", "a\nb", "*\\", "é€😀", "\t", "'"]
     assert json.loads((await rig.output("local_exec", **python(ECHO, *words)))["stdout"]) == words
 
 

@@ -135,7 +135,9 @@ def _proved(descriptor: int, path: str | None) -> int:
 
 
 def _is_link(descriptor: int) -> bool:
-    """`os.fstat` gives no tag."""
+    """`os.fstat` gives no tag, and FAT cannot be asked for one."""
+    if not os.fstat(descriptor).st_file_attributes & stat.FILE_ATTRIBUTE_REPARSE_POINT:
+        return False
     with os_errors():
         found = win32file.GetFileInformationByHandleEx(msvcrt.get_osfhandle(descriptor), win32file.FileAttributeTagInfo)
     return is_link_tag(found["FileAttributes"], found["ReparseTag"])

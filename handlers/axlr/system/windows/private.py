@@ -28,6 +28,7 @@ from axlr.system.windows.handles import os_errors
 _FOLDER_LOCK = ".axlr.lock"
 _READ_AND_WRITE = win32file.GENERIC_READ | win32file.GENERIC_WRITE
 _FILE_PERSISTENT_ACLS = 8
+_NOT_OFFERED = (winerror.ERROR_INVALID_FUNCTION, winerror.ERROR_NOT_SUPPORTED, winerror.ERROR_INVALID_PARAMETER)
 _SHARED_FOLDERS = ("USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "PUBLIC", "PROGRAMDATA", "PROGRAMFILES", "WINDIR")
 
 
@@ -55,12 +56,16 @@ def rename(source: Path, target: Path) -> None:
 
 def sync_folder(path: Path) -> None:
     """Only a handle that may write can be flushed, and some file systems flush no folder."""
-    with suppress(OSError):
+    try:
         folder = handles.open_entry(str(path), ntsecuritycon.FILE_ADD_FILE)
         try:
-            os.fsync(folder)
+            with os_errors(str(path)):
+                win32file.FlushFileBuffers(msvcrt.get_osfhandle(folder))
         finally:
             os.close(folder)
+    except OSError as error:
+        if not isinstance(error, PermissionError) and error.winerror not in _NOT_OFFERED:
+            raise
 
 
 @contextmanager

@@ -73,10 +73,19 @@ def command_line(argv: Sequence[str], cwd: str, path: str) -> tuple[str, str]:
     elif real_name == "cmd.exe":
         line = _cmd_line(arguments)
     else:
-        line, limit = subprocess.list2cmdline([program, *arguments]), _MAX_LINE
+        line, limit = " ".join(map(_for_the_c_runtime, [program, *arguments])), _MAX_LINE
+    if limit == _MAX_CMD_LINE and cwd.startswith("\\\\"):
+        raise ValueError("cmd.exe cannot work in a folder on a share, and would run this in the Windows folder")
     if len(line.encode("utf-16-le", "surrogatepass")) > 2 * limit:
         raise ValueError(f"the command is longer than the {limit:,} characters that Windows takes for this program")
     return program, line
+
+
+def _for_the_c_runtime(word: str) -> str:
+    """Some programs, such as those of Git for Windows, expand wildcards and single quotes outside double quotes."""
+    if (escaped := subprocess.list2cmdline([word])).startswith('"') or not re.search(r"""['"*?[{~\r\n]""", word):
+        return escaped
+    return '"' + re.sub(r"\\+\Z", r"\g<0>\g<0>", escaped) + '"'
 
 
 def _cmd_line(arguments: Sequence[str]) -> str:
