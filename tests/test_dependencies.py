@@ -13,6 +13,8 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 OURS = {"axlr", "axlr_contract", "codegen", "tests"}
+PYWIN32 = ("win32", "winerror", "pywintypes", "ntsecuritycon")
+"""How its modules begin. It is installed only on Windows."""
 
 
 def declared(extras):
@@ -52,6 +54,6 @@ def test_every_imported_package_is_declared(provider_of, folder):
             modules = (".".join(parts[:length]) for length in range(len(parts), 0, -1))
             # The package of an extra that is not installed is taken to have its module's name.
             provider = next((provider_of[each] for each in modules if each in provider_of), canonicalize_name(parts[0]))
-            if provider not in allowed:
+            if ("pywin32" if name.startswith(PYWIN32) else provider) not in allowed:
                 missing[provider] = str(path.relative_to(ROOT))
     assert not missing, "add these to pyproject.toml"

@@ -30,7 +30,7 @@ def kill_worker(worker: Process) -> None:
     _signal_group(worker.pid, signal.SIGKILL)
 
 
-class ProcessTree:
+class ProcessGroup:
     """A program on three pipes, with all that it starts. They end with the server, however that ends."""
 
     def __init__(self, transport: asyncio.SubprocessTransport, watchdog: Process) -> None:
@@ -72,6 +72,9 @@ class ProcessTree:
         with suppress(ProcessLookupError):
             self._watchdog.kill()
         await self._watchdog.communicate(b"")
+
+
+ProcessTree = ProcessGroup
 
 
 def _signal_group(leader: int, number: signal.Signals) -> None:

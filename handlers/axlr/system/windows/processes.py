@@ -38,7 +38,7 @@ def kill_worker(worker: Process) -> None:
         worker.kill()
 
 
-class ProcessTree:
+class JobObject:
     def __init__(self, transport: asyncio.SubprocessTransport, job: Any) -> None:
         self.transport = transport
         self._job = job
@@ -73,6 +73,9 @@ class ProcessTree:
     async def close(self) -> None:
         self._job.Close()
         self.transport.close()
+
+
+ProcessTree = JobObject
 
 
 def _create(job: Any, argv: Sequence[str], env: Mapping[str, str], cwd: str) -> tuple[Any, int, list[PipeHandle]]:

@@ -1,6 +1,7 @@
 """What the operator lets the commands of a workspace do."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
@@ -144,6 +145,7 @@ def _hosts(entries: Sequence[str], faults: list[str]) -> Iterator[Host]:
 @cache
 def _machine_memory() -> int:
     """Or that of the container or service, under either version of control groups."""
+    assert sys.platform != "win32"
     sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
