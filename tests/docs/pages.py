@@ -36,7 +36,8 @@ NOT_RUN = {
     ("testing.md", "tests.faults.survival"): _BENCHMARK,
     ("testing.md", "tests.mutation"): _BENCHMARK,
     ("testing.md", "-m live"): "needs a real model",
-    ("windows.md", "python dev"): "needs Windows",
+    ("windows.md", "python dev serve"): "needs Windows",
+    ("windows.md", "python dev test"): _SUITE,
     ("windows.md", "axlrctl run"): "needs Windows; tests/windows/test_server.py runs it",
 }
 """A page and some words that only one of its blocks holds, with the reason why that block cannot run here."""

@@ -207,7 +207,8 @@ def test_dev_makes_its_files_and_stops_on_ctrl_c(tmp_path):
         try:
             said = b""
             while b"is listening on" not in said:
-                assert (line := process.stdout.readline()), said.decode()
+                line = process.stdout.readline()
+                assert line, said.decode()
                 said += line
             assert b"Buy milk." in run(*AXLRCTL, "run", "read notes.txt")
             press_ctrl_c(process)

@@ -7,6 +7,8 @@ import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, Self
 
 assert sys.platform != "win32"
@@ -75,6 +77,20 @@ class ProcessGroup:
 
 
 ProcessTree = ProcessGroup
+
+
+@cache
+def machine_memory() -> int:
+    """Or that of the container or service, under either version of control groups."""
+    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
+            for folder in (Path(group), *Path(group).parents) if name else ():
+                with suppress(OSError, ValueError):
+                    sizes.append(int(Path(f"/sys/fs/cgroup/{controller}/{folder}/{name}").read_text()))
+    return min(sizes)
 
 
 def _signal_group(leader: int, number: signal.Signals) -> None:

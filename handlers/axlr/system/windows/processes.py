@@ -14,6 +14,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, Self
 
+import win32api
 import win32event
 import win32job
 import win32process
@@ -76,6 +77,10 @@ class JobObject:
 
 
 ProcessTree = JobObject
+
+
+def machine_memory() -> int:
+    return int(win32api.GlobalMemoryStatusEx()["TotalPhys"])
 
 
 def _create(job: Any, argv: Sequence[str], env: Mapping[str, str], cwd: str) -> tuple[Any, int, list[PipeHandle]]:

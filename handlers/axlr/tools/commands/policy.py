@@ -1,19 +1,16 @@
 """What the operator lets the commands of a workspace do."""
 
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from axlr.config import Config
 from axlr.config.platform import HAS_SANDBOX
 from axlr.config.routes import overlap, within
 from axlr.config.workspaces import SANDBOX
+from axlr.system.processes import machine_memory
 from axlr.tools.commands import git
 from axlr.tools.commands.hosts import Host, parse_host
 from axlr_contract.config import SandboxConfig, SandboxLimits, WorkspaceConfig
@@ -41,12 +38,12 @@ class Policy:
 
     @property
     def memory_bytes(self) -> int:
-        return self.limits.memory_mb * MIB if self.limits.memory_mb else _machine_memory() // 2
+        return self.limits.memory_mb * MIB if self.limits.memory_mb else machine_memory() // 2
 
     @property
     def total_memory_bytes(self) -> int:
         """For all commands together."""
-        return max(self.memory_bytes, _machine_memory() * 3 // 4)
+        return max(self.memory_bytes, machine_memory() * 3 // 4)
 
     @property
     def forwards(self) -> list[Host]:
@@ -140,18 +137,3 @@ def _hosts(entries: Sequence[str], faults: list[str]) -> Iterator[Host]:
             faults.append(f"network.allow[{index}]: {error}")
         else:
             yield host
-
-
-@cache
-def _machine_memory() -> int:
-    """Or that of the container or service, under either version of control groups."""
-    assert sys.platform != "win32"
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controller, group = line.split(":", 2)
-            name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
-            for folder in (Path(group), *Path(group).parents) if name else ():
-                with suppress(OSError, ValueError):
-                    sizes.append(int(Path(f"/sys/fs/cgroup/{controller}/{folder}/{name}").read_text()))
-    return min(sizes)
