@@ -9,7 +9,7 @@ from axlr.core.content import Text
 from axlr.core.outcome import Identity, completed, uncertain
 from axlr.core.record import Queued
 from axlr.core.values import timestamp
-from tests.support.lifecycles import ADMIN, OWNER, commit, decide, intent, refusal, step, streaming
+from tests.support.lifecycles import ADMIN, APPROVER, OWNER, commit, decide, intent, refusal, step, streaming
 
 
 def queue(session, when="next_step", caller=OWNER):
@@ -148,3 +148,16 @@ def test_the_callers_calls_are_handed_over_up_to_the_first_that_needs_the_server
     calls = step(session, own(), own("ask"), own(), intent("allow"), own()).calls
     decide(session, calls[1])
     assert [call.status for call in calls] == [*["awaiting_result"] * 3, "approved", "approved"]
+
+
+def test_messages_that_a_cancel_left_go_before_the_next_prompt_and_every_sender_counts():
+    session = streaming()
+    left = queue(session, caller=ADMIN)[1] | queue(session, caller=APPROVER)[1]
+    session.cancel()
+    session.recover()
+    commit(session)
+    epoch = session.claim.epoch
+    session.prompt(OWNER, "again", left)
+    assert session.claim.epoch == epoch + 1
+    assert [text for _, text in commit(session).entries] == ["more", "more", "again"]
+    assert session.record.turn.steered_by == ("root", "reviewer")

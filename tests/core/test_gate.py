@@ -251,6 +251,14 @@ async def test_an_approval_holds_only_for_what_was_shown(agents, approved, now, 
         assert (given, call.status) == ([(fresh, offered.gate().scope.workspace)], "completed")
 
 
+async def test_a_tool_is_told_whose_call_it_runs(agents, approved):
+    async def tell(invocation):
+        return outcome.completed({"agent": invocation.context.agent})
+
+    run = await approved(agents(run=tell), prepare=lambda session: setattr(session.calls[0], "agent", "clerk"))
+    assert (await executed(run)).result.output == {"agent": "clerk"}
+
+
 async def test_a_tool_that_its_session_has_lost_does_not_run(agents, approved):
     run = await approved(agents(), prepare=lambda session: setattr(session.record, "tools", []))
     assert (await executed(run)).result.error.code == "tool_unavailable"

@@ -163,6 +163,13 @@ def test_a_tool_with_an_alias_answers_to_its_real_name_and_to_its_own_server_onl
     assert names_of("alias", plugin("s__x", "t").identity) == {"alias", "mcp__s__x__*"}
     assert names_of("alias", plugin("s_", "t").identity) == {"alias", "mcp__s___*"}
     assert names_of("local_read", Identity("local", "read")) == {"local_read"}
+    assert names_of("local_read", Identity("client", "local_read")) == {"client__local_read", "client__*"}
+
+
+def test_another_folder_is_allowed_only_by_a_clause_that_names_it():
+    assert rules({"local_exec": {"allow": on("cwd", literal="sub")}}).judge("local_exec", {"cwd": "sub"}) == "allow"
+    by_program = rules({"local_exec": {"allow": on("program", literal="ls")}})
+    assert by_program.judge("local_exec", {"program": "ls", "cwd": "sub"}) == "ask"
 
 
 @pytest.mark.parametrize(

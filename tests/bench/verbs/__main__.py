@@ -26,7 +26,7 @@ from tests.tools.mcp.tool_server import ToolServer
 STARTS = 3
 DATABASES = ("sqlite", "postgres")
 FULL = {"sessions": (0, 100_000), "repeats": 15, "large_repeats": 3, "axlrctl_repeats": 3}
-QUICK = {"sessions": (10_000,), "repeats": 7, "large_repeats": 1, "axlrctl_repeats": 1}
+QUICK = {"sessions": (10_000,), "repeats": 7, "large_repeats": 3, "axlrctl_repeats": 1}
 SUMMARISED = ("CreateSession", "GetSession", "DecideToolCall", "Prompt", "ListSessions", "SearchSessions")
 
 
