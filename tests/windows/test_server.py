@@ -111,6 +111,19 @@ def test_axlrctl_runs_a_turn_in_utf_8(server):
     assert "καλημέρα" in axlrctl(server, "chat", stdin=b"read greeting.txt\ny\n")
 
 
+def test_what_is_found_by_search_is_in_no_file_after_an_erasure(server):
+    client = server.api("client")
+    client.prompt(client.new_session("demo"), "xylophonist")
+    eventually(lambda: client.verb("SearchSessions", q="xylophonist")["hits"])
+    axlrctl(server, "erase", "client", "--yes")
+    assert [file.name for file in server.state_dir.glob("*.db*") if b"xylophonist" in readable(file)] == []
+
+
+def readable(file):
+    """SQLite's locks keep others from reading its shared memory, which holds no content."""
+    return b"" if file.name.endswith("-shm") else file.read_bytes()
+
+
 def test_the_console_serves_until_ctrl_c(server):
     environment = os.environ | variables(server)
     command = [*AXLRCTL, "console", "--no-browser"]
