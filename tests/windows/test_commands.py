@@ -11,6 +11,7 @@ from anyio import to_thread
 from axlr.config import ConfigError, parse_config
 from axlr.inspection.inspector import Inspector, UnfitError
 from axlr.tools.commands.arguments import normalise
+from axlr.tools.commands.results import plain_text
 from axlr.tools.web.parser import Parser
 from tests.support.tools import Rig, invocation
 from tests.support.waiting import eventually
@@ -86,8 +87,9 @@ async def test_a_bare_name_is_never_found_in_the_workspace(rig, monkeypatch):
 
 
 async def test_a_line_goes_to_cmd_as_it_is(rig):
-    output = await rig.output("local_exec", **line(rig, 'echo "a  b"&& echo c'))
-    assert output["stdout"].splitlines() == ['"a  b"', "c"]
+    result = (await rig.run("local_exec", **line(rig, 'echo "a  b"&& echo c'))).result
+    assert result.output["stdout"] == '"a  b"\r\nc\r\n'
+    assert plain_text(result) == '"a  b"\nc\n[exited with status 0]'
     assert await rig.error("local_exec", **line(rig, "echo a\necho b")) == "spawn_failed"
 
 

@@ -1,6 +1,7 @@
 """A command's output, as the API gives it and as a model reads it."""
 
 import codecs
+import os
 from collections.abc import Sequence
 from typing import Literal
 
@@ -56,8 +57,9 @@ def command_output(exit_code: int | None, stdout: Kept, stderr: Kept, notes: Seq
 def plain_text(result: Result) -> str:
     """How it ended comes last, where a cut of the middle leaves it."""
     output = result.output or {}
-    parts = [output.get("stdout", "").removesuffix("\n")]
-    if stderr := output.get("stderr"):
+    stdout, stderr = (output.get(name, "").replace(os.linesep, "\n") for name in STREAMS)
+    parts = [stdout.removesuffix("\n")]
+    if stderr:
         parts.append("[stderr]\n" + stderr.removesuffix("\n"))
     if result.error:
         parts.append(f"[{result.error.code}: {result.error.message}]")
