@@ -9,6 +9,7 @@ from tests.bench.client import HttpError
 from tests.bench.rig import new_tag
 from tests.faults.survival.audit import TEMPLATE, Audit, Conversation, folder_of
 from tests.support.invariants import payloads
+from tests.support.waiting import PATIENCE
 
 TOOLS = [{"name": "record", "description": "Append a tag.", "schema": {"type": "object"}}]
 ANYWHERE = {"text": 3, "approve": 4, "deny": 1, "cancel": 1, "edit": 2, "grant": 2, "background": 2}
@@ -42,8 +43,9 @@ class Load:
             worker = Worker(conversation, self.audit, chance)
             kinds = IN_ITS_OWN_FOLDER if own_folder else IN_THE_SHARED_FOLDER
             for kind in chance.choices(list(kinds), list(kinds.values()), k=chance.randint(1, 6)):
-                await getattr(worker, kind)(new_tag())
-                await conversation.catch_up()
+                async with asyncio.timeout(5 * PATIENCE):
+                    await getattr(worker, kind)(new_tag())
+                    await conversation.catch_up()
                 self.audit.counts[kind] += 1
                 await asyncio.sleep(chance.uniform(0, 0.05))
             if self.remember:
