@@ -13,6 +13,7 @@ from axlr.context.text import BYTES_PER_TOKEN, size
 from axlr.core.errors import ApiError
 from axlr.core.record import SessionRecord
 from axlr.core.session import MAX_REPAIRS
+from axlr.core.transcript import Entry
 from axlr.providers.types import ModelRequest, ToolSet
 from axlr.store.database import Database
 from axlr.tools.files.seen import Sight
@@ -35,9 +36,9 @@ class Composer:
         self._database = database
         self._histories = Histories(database)
 
-    async def compose(self, record: SessionRecord, agent: Agent) -> Composed:
+    async def compose(self, record: SessionRecord, agent: Agent, stored_last: Sequence[Entry] = ()) -> Composed:
         model, system, tools = agent.model, agent.instructions, agent.gate.tools.tool_set()
-        history = await self._histories.of(record, model)
+        history = await self._histories.of(record, model, stored_last)
         effort = record.reasoning_effort if record.reasoning_effort in model.effort_levels else model.default_effort
         request = ModelRequest(
             record.id,

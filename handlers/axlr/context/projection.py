@@ -164,7 +164,7 @@ class Histories:
         self._kept: OrderedDict[str, History] = OrderedDict()
         self._bytes = 0
 
-    async def of(self, record: SessionRecord, model: Model) -> History:
+    async def of(self, record: SessionRecord, model: Model, stored_last: Sequence[Entry] = ()) -> History:
         start, end, reasoning_from = record.context.start, record.entry_count, record.context.reasoning_from
         history = self._take(record.id)
         if (
@@ -173,7 +173,9 @@ class Histories:
             or history.through > end
         ):
             history = History(model, start, reasoning_from)
-        entries = await records.log_entries(self._database, record.id, history.through, end)
+        entries = stored_last
+        if not entries or (entries[0].position, entries[-1].position) != (history.through, end - 1):
+            entries = await records.log_entries(self._database, record.id, history.through, end)
         for count, entry in enumerate(in_view(entries, start), 1):
             history.add(entry, await blobs.load(self._database, media) if (media := entry.media) else None)
             if count % ENTRIES_AT_ONCE == 0:

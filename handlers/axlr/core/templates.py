@@ -30,6 +30,7 @@ class Template:
             self._template = environment.from_string(tree)
         except jinja2.TemplateSyntaxError as error:
             raise TemplateError(f"line {error.lineno}: {error.message}") from None
+        self._template.globals = dict(self._template.globals)  # each render copies them, slowly from a ChainMap
         if unknown:
             known = ", ".join(sorted(variables)) or "none"
             raise TemplateError(f"unknown variable {', '.join(sorted(unknown))} (known: {known})")

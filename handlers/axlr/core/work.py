@@ -5,7 +5,7 @@ if the record's version still holds, or throws the object away.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -78,6 +78,8 @@ class Work(ABC):
         self.calls = calls
         """The calls that are still in line, in order."""
         self.change = Change()
+        self.stored_last: Sequence[Entry] = ()
+        """The entries of the last change, which a model's next request need not read back."""
         self.unfinished: Entry | None = None
         """The text of a model step that was cut short. It is kept if the turn now ends early."""
 

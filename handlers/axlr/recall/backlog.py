@@ -40,8 +40,9 @@ def _may_matter(record: SessionRecord, change: Change) -> bool:
     """New text, a fork, a deletion or a new title. One that is generated during a turn is noted when it stops."""
     if change.entries and any(entry.content and entry.role in SEARCHED_ROLES for entry in change.entries):
         return True
-    edited = change.revised and not change.events
-    return (edited or not record.claim.busy) and bool(record.version or record.title or record.message_count)
+    if change.deleted or not record.version or (change.revised and not change.events):
+        return bool(record.version or record.title or record.message_count)
+    return bool(record.title) and not record.claim.busy
 
 
 async def oldest(database: Database, limit: int) -> list[BacklogNote]:

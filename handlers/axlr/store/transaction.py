@@ -208,7 +208,7 @@ class Transaction:
             finally:
                 if slot and work:
                     slot.work = None if error or work.change.deleted else work
-                    work.change = Change()
+                    work.stored_last, work.change = () if error else work.change.entries, Change()
                     self._store.unlock(slot)
 
         self._slot = None  # from here on, only the commit's end may unlock
