@@ -187,6 +187,7 @@ def test_refusals_are_run_errors_with_a_status(server):
         (404, deleted),
         (413, Thread(server).add("x" * 2**22)),
         (422, Thread(server)),
+        (431, Thread(server, None, token="x" * 66_000)),
         (422, Thread(server).add(linked)),
         (422, Thread(server).add(sound)),
     ]:

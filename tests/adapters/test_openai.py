@@ -3,6 +3,7 @@
 import json
 import time
 from base64 import b64encode
+from functools import partial
 
 import openai
 import pytest
@@ -256,6 +257,48 @@ def test_equal_first_requests_are_two_conversations_unless_a_key_joins_them(clie
     assert len({client.responses.create(**request, extra_headers={"Idempotency-Key": "k"}).id for _ in range(2)}) == 1
 
 
+def numbered(client, number, request):
+    return client.responses.create(**request, extra_headers={"x-stainless-retry-count": str(number)})
+
+
+def test_a_first_attempt_that_its_retry_has_overtaken_repeats_no_effect(client, server, model):
+    charge = Charge(server)
+    request = {"model": "trusted", "input": model.script(charge.call, "Charged", charge.call).name}
+    assert (numbered(client, 1, request), charge.runs) == (numbered(client, 0, request), 1)
+
+
+def test_attempts_that_race_start_one_session(client, server, model):
+    for _ in range(5):
+        charge = Charge(server)
+        request = {"model": "trusted", "input": model.script(charge.call, "Charged").name}
+        replies = race(*[partial(numbered, client, number, request) for number in range(3)])
+        assert (len({each.id for each in replies}), charge.runs) == (1, 1)
+
+
+def test_equal_first_attempts_side_by_side_or_after_a_delete_are_conversations_of_their_own(client, server, model):
+    create = partial(client.responses.create, model="default", input=model.script().name)
+    twins = race(*[create] * 4)
+    assert len({each.id for each in twins}) == 4
+    for each in twins:
+        server.api().delete(f"/v1/sessions/{session_of(each)}")
+    assert create().status == "completed"
+
+
+def test_other_messages_that_race_after_one_predecessor_each_get_a_branch(client, model):
+    script = model.script("one", *[Reply("more", gate=(gate := Gate()))] * 4)
+    first = client.responses.create(model="default", input=script.name)
+
+    def when_all_have_begun():
+        try:
+            eventually(lambda: len(script.requests) == 5)
+        finally:
+            gate.open()
+
+    follow_up = partial(client.responses.create, model="default", previous_response_id=first.id)
+    race(*[partial(follow_up, input=text) for text in "abcd"], when_all_have_begun)
+    assert sorted(heard(each)[1:] for each in script.requests[1:]) == [["a"], ["b"], ["c"], ["d"]]
+
+
 def test_the_sdks_retry_after_a_timeout_joins_the_first_attempt(server, model):
     charge, gate = Charge(server), Gate()
     script = model.script(charge.call, Reply("Charged", gate=gate))
@@ -308,6 +351,9 @@ def test_what_front_ends_send_unasked_is_taken_and_named(client):
     assert raw.headers["x-axlr-ignored"] == "max_output_tokens, store, temperature"
     response = raw.parse()
     assert (response.temperature, response.store, response.metadata) == (None, True, {"app": "shop"})
+    later = partial(client.responses.with_raw_response.create, model="default", previous_response_id=response.id)
+    ignored = [later(input=app, metadata={"app": app}).headers.get("x-axlr-ignored") for app in ("shop", "other")]
+    assert ignored == [None, "metadata"]
 
 
 @pytest.mark.parametrize(
@@ -321,6 +367,7 @@ def test_what_front_ends_send_unasked_is_taken_and_named(client):
         ({"tools": [{"type": "web_search"}]}, 400, "tools"),
         ({"tools": [{"type": "function", "name": "local_exec"}]}, 400, None),
         ({"unheard_of": 1}, 400, "unheard_of"),
+        ({"metadata": dict.fromkeys("abcdefghijklmno", "")}, 400, "metadata"),
         ({"stream": "yes"}, 400, "stream"),
         ({"input": []}, 400, "input"),
         ({"input": " "}, 400, None),
@@ -341,6 +388,7 @@ def test_refusals_before_the_adapter_have_that_shape_too(server):
         (openai.AuthenticationError, lambda: sdk(server, None, "wrong").models.list()),
         (openai.PermissionDeniedError, lambda: sdk(server, "operator").models.list()),
         (openai.NotFoundError, lambda: sdk(server).chat.completions.create(model="default", messages=[])),
+        (openai.APIStatusError, lambda: sdk(server).models.list(extra_headers={"X": "x" * 66_000})),
     ]:
         with pytest.raises(error) as refusal:
             attempt()
@@ -352,6 +400,7 @@ def test_the_ai_sdks_unnumbered_retry_joins_a_turn_that_still_runs(server, model
     script = model.script(Reply(["Half", gate]))
     client = sdk(server, default_headers={"User-Agent": "ai-sdk/openai/3"})
     request = {"model": "default", "input": script.name, "stream": True}
+    request["extra_headers"] = {"x-stainless-retry-count": openai.omit}
 
     def begin():
         with client.responses.create(**request) as events:
@@ -359,7 +408,7 @@ def test_the_ai_sdks_unnumbered_retry_joins_a_turn_that_still_runs(server, model
 
     first = begin()
     gate.wait()
-    eventually(lambda: time.time() > first.created_at + 3)
+    eventually(lambda: time.time() > first.created_at + 2)
     assert (begin().id, len(script.requests)) == (first.id, 1)
     gate.open()
 

@@ -44,7 +44,7 @@ async def responses(http, prompts):
     previous = None
     for prompt in prompts:
         body = {"model": "default", "input": prompt, "previous_response_id": previous, "stream": True}
-        events = await streamed(http, "/openai/v1/responses", body)
+        events = await streamed(http, "/openai/v1/responses", body, {"x-stainless-retry-count": "0"})
         previous = events[-1]["response"]["id"]
         yield "".join(event["delta"] for event in events if event["type"] == "response.output_text.delta")
 

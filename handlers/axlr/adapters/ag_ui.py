@@ -50,9 +50,17 @@ async def run_agent(invoker: Invoker, exchange: HttpExchange, caller: Caller) ->
     thread_key = digest("ag-ui", agent, run.thread_id)
     opening = await _open_thread(conversation, thread_key, run.thread_id)
     session_id = conversation.session.get("id")
-    resumed = [(entry, place) for entry in run.resume or () if (place := _own(entry.interrupt_id, session_id))]
-    unused = {"state": run.state, "forwardedProps": run.forwarded_props, "resume": len(run.resume or ()) > len(resumed)}
-    conversation.ignore([name for name, value in unused.items() if value] + ["unknown fields"] * bool(run.model_extra))
+    resumed = [
+        (entry, place) for entry in run.resume or () if (place := Bookmark.within(session_id, entry.interrupt_id))
+    ]
+    unused = {
+        "state": run.state,
+        "forwardedProps": run.forwarded_props,
+        "parentRunId": run.parent_run_id,
+        "resume": len(run.resume or ()) > len(resumed),
+        "unknown fields": run.model_extra,
+    }
+    conversation.ignore([name for name, value in unused.items() if value])
     writer = RunWriter(conversation, run)
     async with conversation.replying(writer):
         if opening:
@@ -127,10 +135,6 @@ async def _open_thread(conversation: Conversation, key: str, thread_id: str) -> 
     raise ApiError("not_found", f"the session of thread {quoted(thread_id)} was deleted; start another thread")
 
 
-def _own(given: str, session_id: str | None) -> Bookmark | None:
-    return place if (place := Bookmark.of(given)) and place.session_id == session_id else None
-
-
 def _key(thread_key: str, message: ui.UserMessage) -> str:
     """A message that was edited in place is a new one."""
     content = message.content
@@ -146,7 +150,7 @@ async def _news(conversation: Conversation, run: ui.RunAgentInput, thread_key: s
     first, keys, sent = len(run.messages), list[str](), None
     for index in reversed(range(first)):
         message = run.messages[index]
-        if _own(message.id, opening.session_id):
+        if Bookmark.within(opening.session_id, message.id):
             break
         if message.role == "user":
             key = _key(thread_key, message)
@@ -161,8 +165,9 @@ async def _news(conversation: Conversation, run: ui.RunAgentInput, thread_key: s
 
 async def _catch_up(conversation: Conversation, writer: RunWriter, messages: Sequence[ui.Message], after: int) -> None:
     """Streams the rest of the turn, from the client's newest message of it, or else from `after`."""
+    session_id = conversation.session["id"]
     turn = max((index + 1 for index, each in enumerate(messages) if each.role == "user"), default=0)
-    own = [(place.sequence, each) for each in messages[turn:] if (place := _own(each.id, conversation.session["id"]))]
+    own = [(place.sequence, each) for each in messages[turn:] if (place := Bookmark.within(session_id, each.id))]
     kept = messages
     if own:
         sequence, newest = max(own, key=lambda pair: pair[0])
@@ -207,7 +212,7 @@ def _last_results(
     """The client's own since the model last spoke. Some front ends put a stand-in there for a call that they decide."""
     start = max((index + 1 for index, each in enumerate(messages) if each.role in ("assistant", "user")), default=0)
     decided = {place.call_id for _, place in resumed}
-    results = [each for each in messages[start:] if each.role == "tool" and not _own(each.id, session_id)]
+    results = [each for each in messages[start:] if each.role == "tool" and not Bookmark.within(session_id, each.id)]
     return [_result(each) for each in results if each.tool_call_id not in decided]
 
 

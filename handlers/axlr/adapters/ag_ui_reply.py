@@ -1,6 +1,6 @@
 """Writing a turn as the events of an AG-UI run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from ag_ui import core as ui
 from msgspec import json
@@ -23,6 +23,7 @@ class RunWriter(Writer):
     def __init__(self, conversation: Conversation, run: ui.RunAgentInput) -> None:
         super().__init__(conversation.exchange, streams=True)
         self._conversation, self._run = conversation, run
+        self._front_end_tools = conversation.client_tools() | {tool.name for tool in run.tools or ()}
         self._messages: set[str] = set()
         self._calls: set[str] = set()
         self._results: set[str] = set()
@@ -81,11 +82,6 @@ class RunWriter(Writer):
     async def fail(self, code: str, message: str) -> None:
         self._emit(ui.RunErrorEvent(code=code, message=message))
         await self.flush(last=True)
-
-    @property
-    def _front_end_tools(self) -> Collection[str]:
-        stored = self._conversation.session.get("client_tools") or ()
-        return {tool.name for tool in self._run.tools or ()} | {tool["name"] for tool in stored}
 
     def _emit(self, event: ui.BaseEvent) -> None:
         self.frames += (b"data: ", event.__pydantic_serializer__.to_json(event, by_alias=True), b"\n\n")

@@ -32,6 +32,11 @@ class Bookmark(NamedTuple):
         found = _parse(given or "")
         return cls(found[1], found[2], int(found[3]), found[4] or "", int(found[5] or 0)) if found else None
 
+    @classmethod
+    def within(cls, session_id: str | None, given: str | None) -> "Bookmark | None":
+        """None for an id that is not of this session."""
+        return place if (place := cls.of(given)) and place.session_id == session_id else None
+
     def is_latest(self, session: Json) -> bool:
         """Whether nothing has been asked of the session since."""
         return bool(session["operation_id"].endswith(self.operation))

@@ -34,7 +34,9 @@ class Conversation:
         self._invoker, self.exchange, self.caller = invoker, exchange, caller
         self.session: Json = {}
         """As `open` found it."""
-        self._counted = self._accepted = False
+        self.accepted = False
+        """Whether the request has taken effect."""
+        self._counted = False
 
     async def call(
         self, name: str, key: str | None = None, listener: Listener | None = None, /, **arguments: Any
@@ -62,6 +64,10 @@ class Conversation:
         self.session = session if session.get("owner") == self.caller.principal_id else {}
         return bool(self.session)
 
+    def client_tools(self) -> set[str]:
+        """Those that the session has. A turn keeps the ones that it began with."""
+        return {tool["name"] for tool in self.session.get("client_tools") or ()}
+
     def ignore(self, names: Sequence[str]) -> None:
         """Tell the client which parts of its request have no effect."""
         if names:
@@ -73,7 +79,7 @@ class Conversation:
         try:
             yield
         except ApiError as error:
-            if not self._accepted:
+            if not self.accepted:
                 raise
             await writer.fail(error.code, error.message)
 
@@ -102,12 +108,12 @@ class Conversation:
     async def answer(self, answers: Sequence[CallAnswer]) -> None:
         for each in answers:
             await self.call(each.verb, digest(each), call_id=each.call_id, **each.fields)
-            self._accepted = True
+            self.accepted = True
 
     async def queue(self, key: str, message: Json) -> None:
         """For a turn that is paused: the model gets the message with the results."""
         await self.call("SendMessage", key, session_id=self.session["id"], **message)
-        self._accepted = True
+        self.accepted = True
 
     async def let_finish(self) -> None:
         """A client that hung up on a turn may send its next message while that turn still runs."""
@@ -158,7 +164,7 @@ class Conversation:
 
     async def _relay(self, verb: str, key: str | None, relay: EventRelay, arguments: Json) -> None:
         async def send(batch: Sequence[Event]) -> None:
-            self._accepted = True
+            self.accepted = True
             await relay.send(batch)
 
         self.exchange.cancel_on_hangup()

@@ -1,6 +1,6 @@
 """OpenAI's Responses API: a model is an agent, and a response is a turn up to its end or its next pause."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import takewhile
 
 from msgspec import json
@@ -10,19 +10,15 @@ from axlr.adapters.conversation import Conversation
 from axlr.adapters.inputs import digest, message_of
 from axlr.adapters.openai_reply import SERVER_LABEL, ResponseWriter
 from axlr.adapters.openai_request import InputItem, ResponseRequest, invalid, read
+from axlr.adapters.openai_retries import start_once
 from axlr.core.caller import Caller
-from axlr.core.values import Json, new_id
+from axlr.core.errors import ApiError
+from axlr.core.values import Json
 from axlr.transports.exchange import HttpExchange
 from axlr.transports.invoker import Invoker
 from axlr.transports.refusals import AdapterError
 from axlr.transports.schema_errors import quoted
 from axlr.transports.validation import parse
-
-REQUEST_LABEL = "openai_request"
-RETRY_SECONDS = 660
-"""OpenAI's SDKs give an attempt ten minutes."""
-AI_SDK_RETRY_SECONDS = (2, 15)
-"""It waits 2 s before its first retry, and 4 s before its second and last."""
 
 
 async def list_models(invoker: Invoker, exchange: HttpExchange, caller: Caller) -> None:
@@ -35,22 +31,27 @@ async def create_response(invoker: Invoker, exchange: HttpExchange, caller: Call
     conversation = Conversation(invoker, exchange, caller)
     body = parse(await exchange.read())
     request = read(body)
-    conversation.ignore(request.ignored)
-    writer = ResponseWriter(conversation, request, body)
     key = digest("openai", body | {"stream": None}, exchange.header("idempotency-key"))
+    predecessor = await _predecessor(conversation, request)
+    relabels = predecessor and not request.metadata.items() <= conversation.session["metadata"].items()
+    conversation.ignore(request.ignored + ["metadata"] * bool(relabels))
+    writer = ResponseWriter(conversation, request, body)
     async with conversation.replying(writer):
-        if predecessor := await _predecessor(conversation, request):
+        if predecessor:
             await _continue(conversation, request, writer, key, predecessor)
+        elif message := _message(request.items):
+            terms = request.terms | {"agent": request.agent, "metadata": request.metadata}
+            await start_once(conversation, writer, key, message | terms)
         else:
-            await _start(conversation, request, writer, key)
+            raise invalid("input", "there is no message")
 
 
 async def _predecessor(conversation: Conversation, request: ResponseRequest) -> Bookmark | None:
     """Opens its session. The AI SDK names no previous response, but its history has the ids of that one's items."""
     if (given := request.previous_response_id) is None:
-        last = next((place for item in reversed(request.items) if (place := item.place)), None)
+        last = next((place for item in reversed(request.items) if (place := Bookmark.of(item.source_id))), None)
         if last and await _open(conversation, last) and conversation.session["agent"] == request.agent:
-            own = (place for item in request.items if (place := item.place) and place.session_id == last.session_id)
+            own = (place for item in request.items if (place := Bookmark.within(last.session_id, item.source_id)))
             return max(own, key=lambda place: place.sequence)
         conversation.session = {}
         return None
@@ -67,48 +68,11 @@ async def _open(conversation: Conversation, place: Bookmark) -> bool:
     return await conversation.open(place.session_id) and 0 < place.sequence <= conversation.session["last_sequence"]
 
 
-async def _start(conversation: Conversation, request: ResponseRequest, writer: ResponseWriter, key: str) -> None:
-    """Two equal requests with no predecessor are two conversations, unless the second is a retry."""
-    if not (message := _message(request.items)):
-        raise invalid("input", "there is no message")
-    if conversation.exchange.header("idempotency-key"):
-        earlier = await conversation.earlier(attempt := key)
-        session_id = earlier.session_id if earlier else None
-    else:
-        attempt, session_id = new_id(), await _retried_session(conversation, key)
-    if session_id and await conversation.open(session_id):
-        await conversation.follow(writer, 0, lambda _: True)
-        return
-    terms = request.terms | {"agent": request.agent, "metadata": request.metadata | {REQUEST_LABEL: key}}
-    await conversation.prompt(writer, attempt, message | terms)
-
-
-async def _retried_session(conversation: Conversation, key: str) -> str | None:
-    """OpenAI's SDKs number their attempts. The AI SDK does not, so there its timing has to tell."""
-    header = conversation.exchange.header
-    numbered = header("x-stainless-retry-count") not in (None, "0")
-    if not (numbered or "ai-sdk/" in (header("user-agent") or "")):
-        return None
-    owner = conversation.caller.principal_id
-    equal = await conversation.call("ListSessions", owner=owner, metadata=f"{REQUEST_LABEL}:{key}", limit=10)
-    sessions = [session for session in equal["sessions"] if not session.get("forked_from")]
-    if not (first := max(sessions, key=lambda session: session["created_at"], default=None)):
-        return None
-    running, idle = first["status"] == "streaming", _seconds_since(first["updated_at"])
-    if numbered:
-        retried = running or idle < RETRY_SECONDS
-    else:
-        soonest, latest = AI_SDK_RETRY_SECONDS
-        has_results = first["message_count"] > 2
-        retried = _seconds_since(first["created_at"]) >= soonest and (running or (has_results and idle < latest))
-    return first["id"] if retried else None
-
-
 async def _continue(
     conversation: Conversation, request: ResponseRequest, writer: ResponseWriter, key: str, predecessor: Bookmark
 ) -> None:
     session = conversation.session
-    places = [place if (place := item.place) and place.session_id == session["id"] else None for item in request.items]
+    places = [Bookmark.within(session["id"], item.source_id) for item in request.items]
     message = _message(await _new_items(conversation, request.items, places))
     own = [(item, place) for item, place in zip(request.items, places, strict=True) if place]
     answers = [(item.answer(place), place) for item, place in own if item.answers]
@@ -164,13 +128,19 @@ async def _prompt(
     conversation: Conversation, writer: ResponseWriter, key: str, after: Bookmark, arguments: Json
 ) -> None:
     """If other turns have followed the predecessor's, the conversation branches, as a fork that lacks them."""
-    session_id = after.session_id
-    if (through := await _branch_point(conversation, after)) is not None:
-        fork = await conversation.call("ForkSession", digest(key), session_id=session_id, through_message=through)
-        session_id = fork["id"]
-    else:
+    if (through := await _branch_point(conversation, after)) is None:
         await conversation.let_finish()
-    await conversation.prompt(writer, key, arguments | {"session_id": session_id})
+        try:
+            await conversation.prompt(writer, key, arguments | {"session_id": after.session_id})
+            return
+        except ApiError as error:
+            # Another request with the same predecessor may have begun its turn meanwhile.
+            if conversation.accepted or error.status != 409 or not await conversation.open(after.session_id):
+                raise
+            if (through := await _branch_point(conversation, after)) is None:
+                raise
+    fork = await conversation.call("ForkSession", digest(key), session_id=after.session_id, through_message=through)
+    await conversation.prompt(writer, key, arguments | {"session_id": fork["id"]})
 
 
 async def _branch_point(conversation: Conversation, place: Bookmark) -> int | None:
@@ -190,7 +160,3 @@ async def _branch_point(conversation: Conversation, place: Bookmark) -> int | No
 def _message(items: list[InputItem]) -> Json | None:
     said = [each for item in items if (each := item.said())]
     return message_of(said) if said else None
-
-
-def _seconds_since(time: str) -> float:
-    return (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()

@@ -21,6 +21,7 @@ class ResponseWriter(Writer):
         self.approval_ids: dict[str, str | None] = {}
         """By call, the id under which the client has decided it."""
         self._conversation, self._request, self._body = conversation, request, body
+        self._functions = conversation.client_tools() | {tool["name"] for tool in request.terms["client_tools"]}
         self._response: Json = {}
         self._output: list[Json] = []
         self._open: Json | None = None
@@ -41,7 +42,7 @@ class ResponseWriter(Writer):
             case "tool.requested":
                 self._close()
                 self._arguments[payload["call_id"]] = payload["arguments"]
-            case "tool.completed" if not self._is_function(payload["tool"]):
+            case "tool.completed" if payload["tool"] not in self._functions:
                 await self._add_call(event)
             case "turn.restarted" | "input.delivered":
                 self._close()
@@ -148,10 +149,6 @@ class ResponseWriter(Writer):
             self._emit_within("reasoning_summary_text.done", summary_index=0, text=text)
             self._emit_within("reasoning_summary_part.done", summary_index=0, part=_summary(text))
             self._done(status="completed", summary=[_summary(text)])
-
-    def _is_function(self, name: str) -> bool:
-        tools = (*self._request.terms["client_tools"], *(self._conversation.session.get("client_tools") or ()))
-        return any(tool["name"] == name for tool in tools)
 
     async def _add_call(self, event: TurnEvent) -> None:
         call_id, result = event.payload["call_id"], event.payload["result"]

@@ -20,6 +20,8 @@ from axlr.transports.schema_errors import quoted
 
 T = TypeVar("T")
 
+MAX_METADATA_KEYS = 14
+"""A session has room for 16, and two help to recognise a retry."""
 _NEUTRAL: Json = {
     "background": False,
     "include": [],
@@ -69,11 +71,9 @@ class InputItem(Struct):
         return self.type in ("function_call_output", "mcp_approval_response")
 
     @property
-    def place(self) -> Bookmark | None:
-        """Of the output item that this one repeats or answers, if that came from here."""
-        if self.type == "mcp_approval_response":
-            return Bookmark.of(self.approval_request_id)
-        return Bookmark.of(self.call_id or self.id)
+    def source_id(self) -> str | None:
+        """Of the output item that this one repeats or answers."""
+        return self.approval_request_id if self.type == "mcp_approval_response" else self.call_id or self.id
 
     def answer(self, place: Bookmark) -> CallAnswer:
         if self.type == "mcp_approval_response":
@@ -169,6 +169,8 @@ def read(body: Json) -> ResponseRequest:
     if name := min(rest.keys() - _HINTS, default=None):
         only = f" other than {msgspec.json.encode(_NEUTRAL[name]).decode()}" if name in _NEUTRAL else ""
         raise unsupported(name[:100], f"this parameter is not supported{only}")
+    if len(request.metadata) > MAX_METADATA_KEYS:
+        raise invalid("metadata", f"it may have {MAX_METADATA_KEYS} keys")
     if not request.agent:
         raise invalid("model", "name an agent; GET /openai/v1/models lists them")
     return request

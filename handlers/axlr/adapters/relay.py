@@ -12,10 +12,6 @@ from axlr.core.values import Json
 from axlr.transports.exchange import HttpExchange
 from axlr.transports.refusals import AdapterError
 
-_RESTARTED = (
-    "The server restarted in mid-answer, so the text so far is void. The turn goes on: send the same request again."
-)
-
 
 class TurnEvent(Struct):
     session_id: str
@@ -83,7 +79,7 @@ class EventRelay:
         for stored in batch:
             event = decode_event(stored.data)
             if event.type == "turn.restarted":
-                self._discard(event.payload["discard_after"])
+                self._discard(event)
             self._held.append(event)
             if event.type in ENDINGS:
                 self.ending = event
@@ -110,9 +106,12 @@ class EventRelay:
             for event in events:
                 await self._writer.write(event)
 
-    def _discard(self, after: int) -> None:
-        if self._last_text > after:
-            raise AdapterError(424, "turn_restarted", _RESTARTED)
+    def _discard(self, restart: TurnEvent) -> None:
+        if self._last_text > (after := restart.payload["discard_after"]):
+            void = (
+                f"The server restarted, so the text so far is void. The turn goes on in session {restart.session_id}."
+            )
+            raise AdapterError(424, "turn_restarted", void)
         self._held = [event for event in self._held if event.sequence <= after or event.type not in DELTAS]
 
 

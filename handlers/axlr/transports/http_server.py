@@ -15,6 +15,7 @@ from axlr.core.errors import ApiError
 from axlr.core.periodic import repeat
 from axlr.core.values import new_id
 from axlr.transports.envelope import error_envelope
+from axlr.transports.refusals import in_protocol
 from axlr.transports.sockets import BufferedTransport
 
 MAX_HEADER_BYTES = 64 * 1024
@@ -35,6 +36,7 @@ class HttpConnection(HttpToolsProtocol):
         self.app_state = {"connection": self}
         self._writes = BufferedTransport(transport, self.loop)
         self.transport = cast(asyncio.Transport, self._writes)
+        self.url = b""
         self._unparsed = 0
         self._receiving = False
         self._expires = time.monotonic() + IDLE_SECONDS
@@ -116,9 +118,10 @@ class HttpConnection(HttpToolsProtocol):
         cycle = self.cycle
         answered = cycle and cycle.response_started and (cycle.scope is self.scope or not cycle.response_complete)
         if not answered:
-            status, request_id, body, _ = error_envelope(ApiError(code, message), new_id(), "HTTP")
+            error = ApiError(code, message)
+            status, request_id, body, _ = error_envelope(error, new_id(), "HTTP")
+            status, body = in_protocol(self.url.decode("latin-1"), error) or (status, body or b"")
             head = b"content-type: application/json\r\nconnection: close\r\nx-request-id: %b\r\ncontent-length: %d"
-            body = body or b""
             self.transport.write(STATUS_LINE[status] + head % (request_id.encode(), len(body)) + b"\r\n\r\n" + body)
         if cycle:
             cycle.disconnected = True
