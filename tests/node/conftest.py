@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.clients import variables
+
 HERE = Path(__file__).parent
 
 
@@ -29,12 +31,17 @@ def run(server, tmp_path):
         "AXLR_URL": server.url,
         **dict(zip(("AXLR_CA_FILE", "AXLR_CERT_FILE", "AXLR_KEY_FILE"), map(str, server.identity()), strict=True)),
     }
+    return lambda *command: _output(command, tmp_path, environment)
 
-    def run(*command):
-        done = subprocess.run(
-            command, cwd=tmp_path, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        )
-        assert done.returncode == 0, done.stdout
-        return done.stdout
 
-    return run
+@pytest.fixture
+def shell(server, tmp_path):
+    """Runs a script as a reader of the docs would: in an empty folder, with nothing installed."""
+    return lambda script: _output(["sh", "-ec", script], tmp_path, os.environ | variables(server))
+
+
+def _output(command, folder, environment):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = subprocess.run(command, cwd=folder, env=environment, text=True, **pipes)
+    assert done.returncode == 0, done.stdout
+    return done.stdout

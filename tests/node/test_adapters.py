@@ -1,15 +1,16 @@
 """The AI SDK and AG-UI's own client, unedited, on the adapters."""
 
 import json
+import re
 from base64 import b64encode
 from pathlib import Path
 
 import pytest
 
-from tests.adapters.clients import heard
+from tests.adapters.clients import SETTINGS, heard
 from tests.support.attachments import image, media_in
 from tests.support.effects import Charge
-from tests.support.examples import example
+from tests.support.examples import example, read_page
 from tests.support.issuer import Issuer
 from tests.support.model import Call, HttpError, Reply
 
@@ -27,7 +28,7 @@ def issuer():
 @pytest.fixture(scope="module")
 def with_tokens(deploy_for_module, issuer):
     auth = {"issuers": [issuer.entry()], "behind_proxy": True}
-    return deploy_for_module(defaults={"model": "fake"}, token_listen="127.0.0.1:0", auth=auth)
+    return deploy_for_module(**SETTINGS, token_listen="127.0.0.1:0", auth=auth)
 
 
 @pytest.fixture
@@ -67,6 +68,14 @@ def test_the_ai_sdk(drive, with_tokens, model, how):
     assert ([charge.runs for charge in charges.values()], len(scripts["failure"].requests)) == ([1, 0, 1], 1)
 
 
+@pytest.mark.parametrize("keyed", [False, True])
+def test_the_ai_sdks_retry_after_a_lost_reply_repeats_no_effect(drive, with_tokens, model, keyed):
+    charge = Charge(with_tokens)
+    script = model.script(charge.call, "Charged", charge.call, "Charged again")
+    seen = drive("ai_sdk_retry.mjs", prompt=script.name, keyed=keyed)
+    assert (seen, charge.runs) == ((["Charged", "Charged again"], 2) if keyed else (["Charged"], 1))
+
+
 def test_the_ag_ui_client(drive, with_tokens, model):
     charge = Charge(with_tokens)
     first = Reply(["Let me ", "look"], reasoning="Hmm", calls=[Call("look_up", {"order": "A1"})])
@@ -83,8 +92,10 @@ def test_the_ag_ui_client(drive, with_tokens, model):
 
 
 @pytest.mark.parametrize("package", ["@ai-sdk/openai", "@ag-ui/client"])
-def test_the_examples_of_the_docs(run, server, tmp_path, package):
+def test_the_examples_of_the_docs(shell, tmp_path, package):
     for name, holding in ("tls.mjs", "setGlobalDispatcher"), ("example.mjs", package):
         (tmp_path / name).write_text(example("adapters.md", "js", holding))
-    printed = run("node", "--import", "./tls.mjs", "example.mjs")
+    commands = re.findall(r"`((?:npm|node) [^`]+)`", read_page("adapters.md"))
+    [install], [start] = ([each for each in commands if words in each] for words in (package, "example.mjs"))
+    printed = shell(f"{install}\n{start}")
     assert ("buy milk" if package == "@ag-ui/client" else "[demo") in printed
