@@ -1,10 +1,13 @@
 """Deltas are appended while a step streams, and bundled when it is over. Neither shows in a stream."""
 
+import signal
+import time
 from functools import partial
 from itertools import islice
 
 import pytest
 
+from axlr.core.session import Session
 from axlr.store.database import Database, StorageError
 from tests.faults.test_damage import state
 from tests.support.api import SSE, new_key, refused, text_of, types_of
@@ -18,8 +21,8 @@ class Dictation:
     """An answer whose words each come only after the one before is stored, so that each is an event."""
 
     def __init__(self, api, model, count):
-        self.words, self._gates = [f'w"{number}\n' for number in range(count)], [Gate() for _ in range(count)]
-        parts = [part for pair in zip(self.words, self._gates, strict=True) for part in pair]
+        self.words, self.gates = [f'w"{number}\n' for number in range(count)], [Gate() for _ in range(count)]
+        parts = [part for pair in zip(self.words, self.gates, strict=True) for part in pair]
         self.chat, self._said = Chat(api, model, Reply(parts)), 0
         self._operation = self.chat.start()
 
@@ -30,13 +33,13 @@ class Dictation:
         """Until `count` words are stored."""
         while self._said < count:
             if self._said:
-                self._gates[self._said - 1].open()
+                self.gates[self._said - 1].open()
             self._said += 1
             eventually(lambda: text_of(self.so_far()) == "".join(self.words[: self._said]))
 
     def finish(self):
         self.say(len(self.words))
-        self._gates[-1].open()
+        self.gates[-1].open()
         return self.chat.api.follow(self._operation)
 
 
@@ -98,6 +101,48 @@ def test_a_damaged_bundle_is_named_and_a_deleted_one_is_gone(deploy, model):
     assert types_of(chat.events(after=5)) == ["turn.completed"]
     api.delete(chat.path)
     eventually(lambda: rows(server, chat) == [])
+
+
+@pytest.mark.sqlite
+def test_an_erasure_leaves_nothing_of_a_bundle(deploy, model):
+    server = deploy()
+    (dictation := Dictation(server.api("client"), model, 4)).finish()
+    [(bundle,)] = eventually(lambda: run_sql(server, "SELECT doc FROM events WHERE type = 'deltas'"))
+
+    def holders():
+        return [path for path in server.state_dir.glob("axlr.db*") if bundle[-32:] in path.read_bytes()]
+
+    assert holders()
+    assert server.api().post("/v1/erasures", {"principal_id": "client"})["complete"]
+    assert (holders(), rows(server, dictation.chat)) == ([], [])
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_the_time_spent_streaming_counts_after_a_restart(deploy, model, how):
+    server = deploy()
+    dictation = Dictation(server.api(), model, 2)
+    dictation.say(1)
+    time.sleep(0.5)  # the time that must count
+    dictation.say(2)
+    server.stop(how)
+    server.configure(runs={"timeout_seconds": 0.5})
+    server.start()
+    assert dictation.chat.events()[-1]["payload"].get("code") == "timeout"
+    assert len(dictation.chat.script.requests) == 1
+
+
+def break_appends():
+    Session.append_deltas = lambda *_: 1 / 0
+
+
+def test_an_append_that_breaks_fails_its_turn_and_frees_the_session(deploy, model):
+    server = deploy(start=False)
+    server.prepare = break_appends
+    dictation = Dictation(server.start().api(), model, 2)
+    dictation.say(1)
+    dictation.gates[0].open()
+    assert dictation.chat.events()[-1]["payload"]["code"] == "internal_error"
+    dictation.chat.assert_usable()
 
 
 def fail_the_second_append(stored):

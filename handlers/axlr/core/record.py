@@ -85,6 +85,8 @@ class TurnState(Struct, omit_defaults=True):
     restarts: int = 0
     streaming_after: int | None = None
     """While a model step streams: the deltas after this sequence are its own, and are in no message yet."""
+    seconds_at_first_delta: float = 0
+    """Of that step. Appends do not store `seconds`, so the time since then is told from their own times."""
     unusable_steps: int = 0
     """How many steps in a row gave neither an answer nor a whole call."""
     repeats: Repeats = Repeats()

@@ -46,9 +46,10 @@ class SessionLog(Work):
 
     def stream(self, deltas: Iterable[tuple[str, str]]) -> None:
         """The first delta opens a step. It stays open, whatever else happens, until it is stored or made void."""
+        turn = self.record.turn
         for kind, text in deltas:
             if not self.streaming:
-                self.record.turn.streaming_after = self._last_sequence
+                turn.streaming_after, turn.seconds_at_first_delta = self._last_sequence, turn.seconds
             self._emit(f"{kind}.delta", {"text": text})
 
     def takes_appends(self, epoch: int) -> bool:
@@ -123,7 +124,7 @@ class SessionLog(Work):
         turn = self.record.turn
         if turn.streaming_after is not None:
             self.change.streamed = range(turn.streaming_after + 1, self._last_sequence + 1)
-        turn.streaming_after = None
+        turn.streaming_after, turn.seconds_at_first_delta = None, 0
 
     def _emit(self, kind: str, payload: Json) -> None:
         self.change.payloads.append((self.record.operation_id, kind, payload))

@@ -36,7 +36,12 @@ async def append(store: Store, session: Session, epoch: int, deltas: Iterable[tu
     if slot.work is not session or not session.takes_appends(epoch):
         store.unlock(slot)
         raise NotAppendedError
-    new, record = session.append_deltas(deltas), session.record
+    try:
+        new, record = session.append_deltas(deltas), session.record
+    except BaseException:
+        slot.work = None
+        store.unlock(slot)
+        raise
     writes = [
         Write(
             _APPEND, {"key": record.id, "version": record.version, "number": number, "kind": kind, "data": data}, True

@@ -72,9 +72,9 @@ async def writes(session_id: str, batch: Sequence[Event]) -> list[Write]:
         if are_deltas and len(run := list(group)) > 1:
             bundle = await asyncio.to_thread(zlib.compress, b"\n".join(event.data for event in run))
             place = {"key": session_id, "first": run[0].sequence, "last": run[-1].sequence}
-            found += [
-                Write(_STORE, place | {"count": len(run), "bundle": bundle}, guarded=True),
+            found += [  # in the order in which a removal locks these rows
                 Write(_DROP_ROWS, place),
+                Write(_STORE, place | {"count": len(run), "bundle": bundle}, guarded=True),
             ]
     return found
 

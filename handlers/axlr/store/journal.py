@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 
 from msgspec import DecodeError, Raw, Struct, json
 from sqlalchemy import Integer, bindparam, func, select
@@ -107,6 +108,8 @@ class _Text(Struct):
 
 
 class _DeltaEvent(Struct):
+    type: str
+    time: datetime
     payload: _Text
 
 
@@ -114,11 +117,11 @@ _decode_delta = json.Decoder(_DeltaEvent).decode
 
 
 async def load_unfinished(database: Database, work: Work) -> None:
-    """Give a session what was streamed of the model step under way."""
+    """Give a session what was streamed of the model step under way, and the time that this took."""
     record = work.record
     if record is None or (after := record.turn.streaming_after) is None:
         return
-    parts: dict[str, list[str]] = {kind: [] for kind in DELTAS}
+    deltas: list[_DeltaEvent] = []
     while after < record.last_sequence:
         try:
             batch = await read(database, record.id, after, record.last_sequence)
@@ -127,12 +130,14 @@ async def load_unfinished(database: Database, work: Work) -> None:
             continue
         if not batch:
             raise ApiError("not_found", f"session {record.id} was deleted")
-        for kind, texts in parts.items():
-            with suppress(DecodeError):
-                texts.append("".join([_decode_delta(one.data).payload.text for one in batch if one.type == kind]))
+        with suppress(DecodeError):
+            deltas += [_decode_delta(one.data) for one in batch if one.type in DELTAS]
         if (after := batch[-1].sequence) < record.last_sequence:
             await asyncio.sleep(0)
-    text, reasoning = map("".join, parts.values())
+    if deltas:
+        streamed_for = (deltas[-1].time - deltas[0].time).total_seconds()
+        work.clock(max(record.turn.seconds, record.turn.seconds_at_first_delta + streamed_for))
+    text, reasoning = ("".join([one.payload.text for one in deltas if one.type == kind]) for kind in DELTAS)
     unfinished = Entry.of("assistant", text, reasoning=reasoning or None, cut_short=True)
     work.unfinished = unfinished if text or reasoning else None
 
