@@ -639,7 +639,7 @@ paths:
         required: true
         content:
           application/json:
-            schema: {type: object, required: [model, input], properties: {model: {type: string}, input: {type: [string, array]}}}
+            schema: {type: object, required: [model, input], properties: {model: {type: string}, input: {type: [string, array], items: {type: object}}}}
       responses:
         "200":
           description: The response, or with `stream` its events.
@@ -686,7 +686,7 @@ paths:
             schema:
               type: object
               required: [threadId, runId, messages]
-              properties: {threadId: {type: string}, runId: {type: string}, messages: {type: array}}
+              properties: {threadId: {type: string}, runId: {type: string}, messages: {type: array, items: {type: object}}}
       responses:
         "200":
           description: The run's events.
