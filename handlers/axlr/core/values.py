@@ -1,10 +1,11 @@
 """Ids, times and JSON, in the one form that the whole service uses."""
 
 import os
-import time
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
+
+from axlr.system.clock import time_ns
 
 Json = dict[str, Any]
 MAX_DEPTH = 64
@@ -13,12 +14,12 @@ MAX_VALUES = 100_000
 
 def new_id() -> str:
     """32 hex digits. Microseconds lead, so ids sort by age and new rows share index pages; 72 random bits follow."""
-    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
+    return f"{time_ns() // 1000:014x}{os.urandom(9).hex()}"
 
 
 def timestamp(seconds_from_now: float = 0) -> str:
     """RFC 3339 in UTC at a fixed width, so that text order is time order."""
-    second, microsecond = divmod(time.time_ns() // 1000 + int(seconds_from_now * 1e6), 1_000_000)
+    second, microsecond = divmod(time_ns() // 1000 + int(seconds_from_now * 1e6), 1_000_000)
     return f"{_to_the_second(second)}.{microsecond:06}Z"
 
 
