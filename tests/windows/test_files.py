@@ -1,11 +1,13 @@
 """The file tools stay in the workspace, and rules see one name for each file."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import anyio
 import pytest
 import win32api
 
+from axlr.agents.skills import skill_tool
 from axlr.config import ConfigError, parse_config
 from axlr.system import folders
 from axlr.tools.commands.git import is_git_setting
@@ -147,3 +149,34 @@ async def test_a_junction_inside_is_judged_by_where_it_leads(tmp_path):
     (rig.workspace / "private").mkdir()
     make_junction(rig.workspace / "public", rig.workspace / "private")
     assert rig.judge("local_read", path="public/key") == "reject"
+
+
+async def test_a_glob_may_have_backslashes(rig):
+    await rig.output("local_write", **create("a/b/c.txt"))
+    assert (await rig.output("local_find", glob="a\\**\\*.txt"))["paths"] == ["a/b/c.txt"]
+
+
+def test_a_rule_that_separates_names_by_backslashes_is_refused(tmp_path):
+    def rig(name, **clause):
+        (tmp_path / name).mkdir()
+        return Rig(tmp_path / name, permissions={"local_read": {"reject": [{"field": "path", **clause}]}})
+
+    for kind, text in {"literal": "private\\key", "regex": r"^private\\"}.items():
+        with pytest.raises(ConfigError, match=r"reject\[0\]: would never match"):
+            rig(kind, **{kind: text})
+    assert rig("either", regex=r"^private[\\/]").judge("local_read", path="private\\key") == "reject"
+    assert rig("escape", regex=r"\.env").judge("local_read", path="a\\.env") == "reject"
+
+
+async def test_a_short_name_shows_no_hidden_file_of_a_skill(tmp_path):
+    (tmp_path / ".secrets").mkdir()
+    for name in (".secrets/key", "open.txt"):
+        (tmp_path / name).write_text("text")
+    tool = skill_tool({"agent": {"skill": SimpleNamespace(folder=str(tmp_path))}})
+
+    async def read(path):
+        return (await tool.run(SimpleNamespace(agent="agent", arguments={"name": "skill", "path": path}))).result
+
+    assert (await read("open.txt")).output == {"result": "text"}
+    short = Path(win32api.GetShortPathName(str(tmp_path / ".secrets"))).name
+    assert "hidden" in (await read(f"{short}\\key")).error.message

@@ -108,7 +108,13 @@ def test_a_second_server_on_the_directory_is_refused(server):
 
 def test_axlrctl_runs_a_turn_in_utf_8(server):
     (server.workspace / "greeting.txt").write_bytes("καλημέρα".encode())
-    assert "καλημέρα" in axlrctl(server, "chat", stdin=b"read greeting.txt\ny\n")
+    assert "καλημέρα" in axlrctl(server, "chat", stdin="read greeting.txt\r\ny\r\n".encode("utf-8-sig"))
+
+
+def test_axlrctl_expands_nothing_in_an_argument(server, api):
+    session_id, title = api.new_session("demo"), "%PATH% costs $OS"
+    axlrctl(server, "rename", session_id, title)
+    assert api.session(session_id)["title"] == title
 
 
 def test_what_is_found_by_search_is_in_no_file_after_an_erasure(server):

@@ -16,6 +16,7 @@ from axlr.config.faults import Faults, quote
 from axlr.config.files import read_text
 from axlr.config.formats import parse_yaml
 from axlr.core.outcome import Identity, Outcome, completed, failed
+from axlr.system.paths import long_name
 from axlr.tools.schemas import object_schema
 from axlr.tools.types import Invocation, Tool
 from axlr.tools.workspace import MAX_PATH_CHARACTERS, ToolError, Workspace, failure
@@ -130,7 +131,8 @@ def _read(skill: Skill, path: str) -> Outcome:
         name = Workspace(skill.folder).resolve(path or ".")
         if name.lower() in (".", "skill.md"):
             return completed({"result": _instructions(skill)})
-        if any(part.startswith(".") for part in Path(os.path.normpath(path).removeprefix(skill.folder)).parts):
+        spelled = long_name(os.path.normpath(Path(skill.folder, path)))
+        if any(part.startswith(".") for part in Path(spelled.removeprefix(long_name(skill.folder))).parts):
             raise ToolError("not_found", "a hidden file is no part of the skill")
         return completed({"result": read_text(Path(skill.folder, name), MAX_FILE_BYTES)})
     except ToolError as error:

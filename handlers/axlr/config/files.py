@@ -1,5 +1,6 @@
 """Reading and writing the files that an operator keeps."""
 
+import codecs
 import errno
 import os
 import stat
@@ -22,6 +23,8 @@ def read_text(path: Path, limit: int) -> str:
         raise ValueError(f"cannot be read: {error.strerror}") from None
     if len(data) > limit:
         raise ValueError(f"is larger than {limit // 1024} KiB")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise ValueError("is not UTF-8 but UTF-16, as Windows PowerShell's > writes; save it as UTF-8")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

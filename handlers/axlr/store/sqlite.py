@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import quote
 
 from sqlalchemy import URL, ClauseElement, NullPool, create_engine
 from sqlalchemy.dialects.sqlite import pysqlite
@@ -162,6 +163,11 @@ class Sqlite(Database):
 
     def _has_schema(self) -> bool:
         return bool(self._reader.execute("PRAGMA table_info(alembic_version)").fetchall())
+
+
+def uri_of(path: Path, mode: str) -> str:
+    """`Path.as_uri` makes a host of what follows two backslashes, and SQLite refuses a URI that has one."""
+    return f"file:{quote(bytes(path), safe='')}?mode={mode}"
 
 
 def _empty_log(connection: sqlite3.Connection) -> bool:

@@ -6,9 +6,10 @@ from itertools import chain
 
 from axlr.config import Config
 from axlr.providers.schemas import adapted
+from axlr.system.paths import with_slashes
 from axlr.tools.mcp.names import is_under, name_prefix
 from axlr.tools.mending import near_names
-from axlr.tools.rules import keyed_clauses, names_of
+from axlr.tools.rules import FieldClause, keyed_clauses, names_of
 from axlr.tools.types import Tool
 from axlr_contract.config import Permission
 
@@ -58,6 +59,15 @@ def naming_faults(config: Config, own: Mapping[str, Tool]) -> Iterator[str]:
                         yield f"{key}.field: {name} has no field {clause.field} (it has {', '.join(sorted(fields))})"
                     elif (name, kind, clause.field) == ("web_read", "allow", "address"):
                         yield f"{key}.field: only a reject can match address; see tools.web_read.allow_networks"
+                    elif name.startswith("local_") and clause.field in ("path", "cwd") and _lacks_slashes(clause):
+                        yield f"{key}: would never match; rules see a path from the workspace's root, with / and not \\"
+
+
+def _lacks_slashes(clause: FieldClause) -> bool:
+    """Whether it separates names in another way. A pattern that has a slash too may take either."""
+    if clause.regex is None:
+        return with_slashes(literal := clause.literal or "") != literal
+    return "/" not in clause.regex and "/" in with_slashes("".join(re.findall(r"\\(.)", clause.regex)))
 
 
 def idle_rejects(

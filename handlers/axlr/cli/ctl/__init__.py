@@ -51,7 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     ctl = Ctl()
     try:
-        status = axlrctl.main(argv, "axlrctl", obj=ctl, standalone_mode=False)
+        # On Windows, click would put variables' values and files' names into prompts and JSON, however they are quoted.
+        status = axlrctl.main(argv, "axlrctl", obj=ctl, standalone_mode=False, windows_expand_args=False)
         sys.stdout.flush()
         return status if isinstance(status, int) else Exit.OK
     except click.UsageError as error:

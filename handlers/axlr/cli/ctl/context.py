@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import click
 
 from axlr.cli.ctl.escaping import escaped, escaped_json, one_line
+from axlr.system import terminal
 
 if TYPE_CHECKING:
     from axlr.client import Client, Connection
@@ -54,7 +55,7 @@ class Ctl:
 
     @property
     def interactive(self) -> bool:
-        return sys.stdin.isatty()
+        return terminal.has_keyboard()
 
     def confirm(self, question: str) -> None:
         """Ends the command unless the answer is yes. With no terminal, nobody is asked."""
@@ -64,17 +65,8 @@ class Ctl:
 
     def discard_typed_ahead(self) -> None:
         """Before a question: what was typed on a terminal until now does not answer it. Piped input is kept."""
-        if not self.interactive:
-            return
-        if sys.platform == "win32":
-            import msvcrt
-
-            while msvcrt.kbhit():
-                msvcrt.getwch()
-        else:
-            import termios
-
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        if self.interactive:
+            terminal.discard_typed()
 
     def close(self) -> None:
         if "client" in vars(self):

@@ -1,6 +1,5 @@
 """The line editor of `chat`. Between turns it runs on the main thread, and during one on a thread of its own."""
 
-import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ from prompt_toolkit.patch_stdout import StdoutProxy
 from axlr.cli.ctl import layout
 from axlr.cli.ctl.context import Ctl
 from axlr.cli.ctl.escaping import prose
+from axlr.system.terminal import interrupt
 
 _WORKING = "Enter sends a message; Ctrl-C cancels."
 _CALL_WAITS = "A call waits. Send or clear this line."
@@ -152,7 +152,7 @@ class Editor:
                 buffer.validate_and_handle()
             elif line == "/cancel":
                 buffer.text = ""
-                _interrupt()
+                interrupt()  # Raw mode keeps the terminal from doing it.
             elif is_command(line):
                 self._hint = _CALL_WAITS if self._hint == _CALL_WAITS else _NO_COMMANDS
             else:
@@ -171,21 +171,13 @@ class Editor:
             if event.current_buffer.text:
                 event.current_buffer.text = ""
             else:
-                _interrupt()
+                interrupt()
 
         @keys.add("c-d", filter=in_turn)
         def delete(event: KeyPressEvent) -> None:
             event.current_buffer.delete()
 
         return keys
-
-
-def _interrupt() -> None:
-    """The editor's raw mode keeps the terminal from doing it."""
-    if sys.platform == "win32":
-        signal.raise_signal(signal.SIGINT)
-    else:
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
 
 def _history(ctl: Ctl) -> History:

@@ -56,7 +56,7 @@ class SqliteIndex(Index):
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / FILE_NAME
         super().__init__(_engine(self._connect))
-        read_only = f"{(state_dir / store.FILE_NAME).as_uri()}?mode=ro"
+        read_only = store.uri_of(state_dir / store.FILE_NAME, "ro")
         self.store_engine = _engine(lambda: sqlite3.connect(read_only, uri=True, check_same_thread=False))
         self.may_need_scrub = True
         self._next_scrub = 0.0

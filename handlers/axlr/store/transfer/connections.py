@@ -14,7 +14,7 @@ from axlr.config import Config
 from axlr.store.connect import database_for
 from axlr.store.database import StorageError
 from axlr.store.errors import first_line
-from axlr.store.sqlite import FILE_NAME
+from axlr.store.sqlite import FILE_NAME, uri_of
 
 ROWS_AT_ONCE = 100
 """A row can be several MiB."""
@@ -36,7 +36,7 @@ def store_name(config: Config) -> str:
 @contextmanager
 def sqlite(path: Path, *, writing: bool) -> Iterator[Connection]:
     """The file must exist."""
-    uri = f"{path.as_uri()}?mode={'rw' if writing else 'ro'}"
+    uri = uri_of(path, "rw" if writing else "ro")
     with _connected("sqlite://", lambda: sqlite3.connect(uri, uri=True, isolation_level=None), str(path)) as connection:
         connection.exec_driver_sql("BEGIN")  # Python's driver begins none for reads or DDL by itself
         yield connection

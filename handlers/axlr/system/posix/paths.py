@@ -15,6 +15,16 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
     return entry.is_dir(follow_symlinks=False)
 
 
+def with_slashes(text: str) -> str:
+    """With a slash for whatever else separates names."""
+    return text
+
+
+def long_name(path: str) -> str:
+    """With no alias that the file system has made up. Links are not followed."""
+    return path
+
+
 def split(path: str) -> tuple[str, list[str]]:
     """Where it starts, which is empty if it is relative, and its names."""
     return "/" * path.startswith("/"), path.split("/")

@@ -14,6 +14,10 @@ import re
 import stat
 from pathlib import Path
 
+import win32file
+
+from axlr.system.windows.handles import os_errors
+
 _NAME_SURROGATE = 0x20000000
 """In the tag of a reparse point that stands for another name. Others only store a file, as OneDrive's do."""
 _DEVICE_PATH = re.compile(r"[\\/]([\\/][.?]|\?\?)([\\/]|$)")
@@ -43,6 +47,15 @@ def is_absolute(path: str) -> bool:
 
 def is_folder(entry: os.DirEntry[str]) -> bool:
     return entry.is_dir(follow_symlinks=False) and not leads_elsewhere(entry.stat(follow_symlinks=False))
+
+
+def with_slashes(text: str) -> str:
+    return text.replace(os.sep, "/")
+
+
+def long_name(path: str) -> str:
+    with os_errors(path):
+        return str(win32file.GetLongPathName(path))
 
 
 def split(path: str) -> tuple[str, list[str]]:

@@ -49,10 +49,10 @@ def bare_environment() -> dict[str, str]:
 
 
 def use_utf8() -> None:
-    """A pipe or a file would get the ANSI code page, which lacks most characters."""
+    """A pipe or a file would get the ANSI code page, which lacks most characters. PowerShell may pipe in a BOM."""
     for stream in () if os.environ.get("PYTHONIOENCODING") else (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
-            stream.reconfigure(encoding="utf-8", errors=stream.errors)
+            stream.reconfigure(encoding="utf-8-sig" if stream is sys.stdin else "utf-8", errors=stream.errors)
 
 
 def command_line(argv: Sequence[str], cwd: str, path: str) -> tuple[str, str]:

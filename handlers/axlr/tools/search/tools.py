@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from axlr.core.outcome import Identity, Outcome, completed, failed
 from axlr.core.values import Json
-from axlr.system import folders
+from axlr.system import folders, paths
 from axlr.tools.previews import Preview, locate, require_place
 from axlr.tools.rules import Fields
 from axlr.tools.schemas import object_schema
@@ -82,7 +82,7 @@ class _SearchTool:
             "root": scope.workspace.root,
             "folder": folder and f"{folder}/",
             "file": file,
-            "glob": arguments.get("glob"),
+            "glob": (glob := arguments.get("glob")) and paths.with_slashes(glob),
             "pattern": arguments.get("pattern"),
             "most_lines": MAX_RESULTS + 1,
         }
