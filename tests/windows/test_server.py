@@ -111,6 +111,12 @@ def test_axlrctl_runs_a_turn_in_utf_8(server):
     assert "καλημέρα" in axlrctl(server, "chat", stdin="read greeting.txt\r\ny\r\n".encode("utf-8-sig"))
 
 
+def test_axlrctl_asks_with_its_output_thrown_away(server):
+    nowhere = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "env": os.environ | variables(server)}
+    subprocess.run([*AXLRCTL, "run", "write unseen.txt 日本"], input=b"y\n", check=True, timeout=PATIENCE, **nowhere)
+    assert (server.workspace / "unseen.txt").exists()
+
+
 def test_axlrctl_expands_nothing_in_an_argument(server, api):
     session_id, title = api.new_session("demo"), "%PATH% costs $OS"
     axlrctl(server, "rename", session_id, title)

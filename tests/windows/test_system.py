@@ -31,9 +31,14 @@ def test_ids_and_times_are_in_order_while_pythons_clock_stands_still(monkeypatch
         assert list(values) == sorted(set(values))
 
 
-def test_nul_is_no_keyboard():
-    script = "from axlr.system.terminal import has_keyboard; print(has_keyboard())"
-    assert output_of(script, stdin=subprocess.DEVNULL) == b"False"
+def test_a_console_is_a_terminal_and_nul_is_none():
+    script = """
+import sys
+from axlr.system.terminal import is_terminal
+print([is_terminal(stream) for stream in (sys.stdin, sys.stdout, open("CONIN$"), open("CONOUT$", "w"))])
+"""
+    said = output_of(script, stdin=subprocess.DEVNULL, creationflags=subprocess.CREATE_NO_WINDOW)
+    assert said == b"[False, False, True, True]"
 
 
 def test_a_store_opens_by_a_path_that_begins_with_two_backslashes(tmp_path):

@@ -1,4 +1,4 @@
-"""The keyboard of the person who runs a command."""
+"""The terminal of the person who runs a command."""
 
 import sys
 

@@ -7,6 +7,7 @@ import click
 
 from axlr.cli.ctl import lookup
 from axlr.cli.ctl.context import Ctl, pass_ctl
+from axlr.system.terminal import is_terminal
 
 
 @click.command()
@@ -28,6 +29,6 @@ def attachment(ctl: Ctl, session: str, name: str, file: BinaryIO) -> None:
     found = [each for each in known if each.name == name] or [each for each in known if each.sha256.startswith(name)]
     if not found:
         raise click.ClickException(f"the session has no attachment {name!r}; `axlrctl show {session}` lists them")
-    if file.isatty():
+    if is_terminal(file):
         raise click.ClickException("a file's bytes could control the terminal; name a FILE, or use a pipe")
     file.write(b64decode(ctl.client.get_attachment(session_id, found[-1].sha256).data))

@@ -12,6 +12,7 @@ from axlr.cli.ctl import lookup, sessions
 from axlr.cli.ctl.context import Ctl, pass_ctl
 from axlr.cli.ctl.turns import choosing, deciding
 from axlr.client.errors import ClientError, RefusedError
+from axlr.system.terminal import is_terminal
 
 if TYPE_CHECKING:
     from axlr.cli.ctl.editor import Editor
@@ -56,7 +57,7 @@ def chat(
     follow: Follow = operator.call
     if ctl.interactive:
         ctl.note("Type a prompt, /help or /exit.", dim=True)
-    if ctl.interactive and sys.stdout.isatty() and sys.stderr.isatty():
+    if ctl.interactive and is_terminal(sys.stdout) and is_terminal(sys.stderr):
         from axlr.cli.ctl.editor import Editor
 
         editor = Editor(ctl)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import click
 
 from axlr.cli.ctl.escaping import escaped, escaped_json, one_line
-from axlr.system import terminal
+from axlr.system.terminal import discard_typed, is_terminal
 
 if TYPE_CHECKING:
     from axlr.client import Client, Connection
@@ -55,7 +55,7 @@ class Ctl:
 
     @property
     def interactive(self) -> bool:
-        return terminal.has_keyboard()
+        return is_terminal(sys.stdin)
 
     def confirm(self, question: str) -> None:
         """Ends the command unless the answer is yes. With no terminal, nobody is asked."""
@@ -66,7 +66,7 @@ class Ctl:
     def discard_typed_ahead(self) -> None:
         """Before a question: what was typed on a terminal until now does not answer it. Piped input is kept."""
         if self.interactive:
-            terminal.discard_typed()
+            discard_typed()
 
     def close(self) -> None:
         if "client" in vars(self):
@@ -109,7 +109,7 @@ class Ctl:
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)][:-1]
         room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), 20)
         for number, (*cells, last) in enumerate(lines):
-            if sys.stdout.isatty() and cell_len(last) > room:
+            if is_terminal(sys.stdout) and cell_len(last) > room:
                 last = set_cell_size(last, room - 1) + "…"
             click.secho("  ".join([*map(set_cell_size, cells, widths), last]).rstrip(), bold=number == 0)
 
@@ -126,7 +126,7 @@ class Ctl:
             bars.TimeElapsedColumn(),
         )
         with bars.Progress(
-            *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+            *columns, console=Console(stderr=True), transient=True, disable=not is_terminal(sys.stderr)
         ) as bar:
             task = bar.add_task(one_line(description), total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total or None)

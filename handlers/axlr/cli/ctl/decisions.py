@@ -13,6 +13,7 @@ from axlr.cli.ctl.context import Ctl
 from axlr.cli.ctl.escaping import escaped_json
 from axlr.client.errors import RefusedError
 from axlr.client.turns import Approval, Verdict, decision
+from axlr.system.terminal import is_terminal
 from axlr_contract.deferred import models
 
 
@@ -78,7 +79,7 @@ def ask(ctl: Ctl, call: models.Call) -> Verdict:
                     return Approval(remember=True, arguments=arguments)
                 case (("n" | "no"), reason):
                     return reason or False
-                case (("e" | "edit"), "") if ctl.interactive and sys.stdout.isatty():
+                case (("e" | "edit"), "") if ctl.interactive and is_terminal(sys.stdout):
                     arguments = _in_editor(call.arguments if arguments is None else arguments) or arguments
                     if arguments is not None:
                         click.echo("\n".join(["Your version:", *layout.fields(arguments)]), err=True)

@@ -10,6 +10,7 @@ import click
 from axlr.cli.ctl import lookup
 from axlr.cli.ctl.context import Ctl, pass_ctl
 from axlr.cli.ctl.escaping import escaped
+from axlr.system.terminal import is_terminal
 
 if TYPE_CHECKING:
     from axlr_contract.models import SessionFile
@@ -104,4 +105,4 @@ def _pages(ctl: Ctl, session: str, path: str) -> Iterator["SessionFile"]:
 
 def _write(target: BinaryIO, data: bytes) -> None:
     """Only a terminal gets anything but the very bytes."""
-    target.write(escaped(data.decode(errors="replace")).encode() if target.isatty() else data)
+    target.write(escaped(data.decode(errors="replace")).encode() if is_terminal(target) else data)

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from axlr.cli.ctl.escaping import escaped_json, exact
+from axlr.system.terminal import is_terminal
 
 MARGIN = "  │ "
 WRAPPED = "  ┆ "
@@ -19,7 +20,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def terminal_size() -> os.terminal_size | None:
-    sizes = (os.get_terminal_size(stream.fileno()) for stream in (sys.stdout, sys.stderr) if stream.isatty())
+    sizes = (os.get_terminal_size(stream.fileno()) for stream in (sys.stdout, sys.stderr) if is_terminal(stream))
     return next((size for size in sizes if size.columns), None)
 
 

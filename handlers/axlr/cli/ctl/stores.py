@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from axlr.config.dev_home import dev_home
+from axlr.system.terminal import is_terminal
 
 if TYPE_CHECKING:
     from axlr.config import Config
@@ -69,7 +70,7 @@ def output_file(path: Path, config: "Config", *, overwrite: bool) -> Iterator[Bi
     from axlr.store.transfer.connections import store_file
 
     if path == STANDARD_STREAM:
-        if sys.stdout.isatty():
+        if is_terminal(sys.stdout):
             raise click.ClickException("the output is a terminal; name a file, or redirect it")
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()

@@ -11,6 +11,7 @@ import click
 
 from axlr.cli.ctl import layout
 from axlr.cli.ctl.escaping import prose
+from axlr.system.terminal import is_terminal
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -65,7 +66,7 @@ class Streams:
         self._last_text = "\n"
 
     def _size(self) -> tuple[int, int] | None:
-        return layout.terminal_size() if (sys.stderr if self._source.on_stderr else sys.stdout).isatty() else None
+        return layout.terminal_size() if is_terminal(sys.stderr if self._source.on_stderr else sys.stdout) else None
 
     def _print_finished(self) -> None:
         if self._source == ANSWER:
@@ -95,7 +96,7 @@ class Streams:
         return [row for line in text.split("\n") for row in layout.sentence(line, _INDENT, _INDENT)]
 
     def _draw_draft(self, rows: list[str]) -> None:
-        if rows and sys.stderr.isatty():
+        if rows and is_terminal(sys.stderr):
             from rich.console import Console
             from rich.live import Live
             from rich.text import Text

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from axlr.cli.ctl import layout
 from axlr.cli.ctl.escaping import escaped_json, exact, one_line
 from axlr.cli.ctl.lookup import short
+from axlr.system.terminal import is_terminal
 
 if TYPE_CHECKING:
     from axlr_contract.models import Call, Result, ToolProgressPayload, Usage
@@ -121,7 +122,7 @@ def progress(report: "ToolProgressPayload") -> str:
 
 def listed_id(identifier: str) -> str:
     """Short for a person, who can give it to any command as it is, and whole in a pipe."""
-    return short(identifier) if sys.stdout.isatty() else identifier
+    return short(identifier) if is_terminal(sys.stdout) else identifier
 
 
 def local_time(time: str) -> str:

@@ -21,6 +21,7 @@ from axlr.cli.ctl.lookup import at_revision, short
 from axlr.cli.ctl.streams import ANSWER, THOUGHT, Source, Streams
 from axlr.client.errors import RefusedError
 from axlr.client.turns import LOOK_AGAIN, Approval, Terms, Turn, Verdict
+from axlr.system.terminal import is_terminal
 from axlr_contract.deferred import models
 
 
@@ -153,7 +154,7 @@ class Watcher:
         match event.type:
             case "text.delta" if not self._ctl.json:
                 self._answer(event.payload.text)
-            case "reasoning.delta" if sys.stderr.isatty():
+            case "reasoning.delta" if is_terminal(sys.stderr):
                 self.streams.write(event.payload.text, THOUGHT)
             case "tool.requested":
                 self._notice(f"→ {event.payload.tool} {views.gist(event.payload.arguments)}", dim=True)
@@ -165,7 +166,7 @@ class Watcher:
                 self._notice(f"← {done.tool} {views.outcome(done.status, done.result)}", fg=colour)
             case "tool.output":
                 self._show_output(event.payload)
-            case "tool.progress" if sys.stderr.isatty():
+            case "tool.progress" if is_terminal(sys.stderr):
                 self._notice(f"  … {views.progress(event.payload)}", dim=True)
             case "child.updated" if event.payload.status == "streaming":
                 child = event.payload

@@ -3,13 +3,13 @@
 import signal
 import sys
 import threading
+from typing import IO, Any
 
 assert sys.platform != "win32"
 
 
-def has_keyboard() -> bool:
-    """Whether the standard input is one."""
-    return sys.stdin.isatty()
+def is_terminal(stream: IO[Any]) -> bool:
+    return stream.isatty()
 
 
 def discard_typed() -> None:

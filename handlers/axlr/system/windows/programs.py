@@ -16,6 +16,7 @@ import subprocess
 from collections.abc import Sequence
 
 from axlr.system.windows.paths import is_absolute, require_plain
+from axlr.system.windows.terminal import is_terminal
 
 SHELL: tuple[str, ...] = ("cmd", "/d", "/c")
 SYSTEM_SHELL = "cmd"
@@ -51,7 +52,7 @@ def bare_environment() -> dict[str, str]:
 def use_utf8() -> None:
     """A pipe or a file would get the ANSI code page, which lacks most characters. PowerShell may pipe in a BOM."""
     for stream in () if os.environ.get("PYTHONIOENCODING") else (sys.stdin, sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+        if isinstance(stream, io.TextIOWrapper) and not is_terminal(stream):
             stream.reconfigure(encoding="utf-8-sig" if stream is sys.stdin else "utf-8", errors=stream.errors)
 
 

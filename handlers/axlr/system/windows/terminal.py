@@ -8,14 +8,17 @@ import ctypes
 import msvcrt
 import signal
 from ctypes import wintypes
+from typing import IO, Any
+
+_kernel32 = ctypes.WinDLL("kernel32")
 
 
-def has_keyboard() -> bool:
-    """`isatty` is also true of NUL, which is the input of a program that was given none."""
-    if not sys.stdin.isatty():
+def is_terminal(stream: IO[Any]) -> bool:
+    """`isatty` is also true of NUL."""
+    if not stream.isatty():
         return False
-    handle = wintypes.HANDLE(msvcrt.get_osfhandle(sys.stdin.fileno()))
-    return bool(ctypes.WinDLL("kernel32").GetConsoleMode(handle, ctypes.byref(wintypes.DWORD())))
+    handle = wintypes.HANDLE(msvcrt.get_osfhandle(stream.fileno()))
+    return bool(_kernel32.GetConsoleMode(handle, ctypes.byref(wintypes.DWORD())))
 
 
 def discard_typed() -> None:
