@@ -5,9 +5,9 @@ each request is the last one with more at its end, whichever process builds it.
 """
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 
+from cachetools import LRUCache
 from msgspec import json
 
 from axlr.context import attachments
@@ -161,12 +161,11 @@ class Histories:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._kept: OrderedDict[str, History] = OrderedDict()
-        self._bytes = 0
+        self._kept: LRUCache[str, History] = LRUCache(CACHE_BYTES, _weight)
 
     async def of(self, record: SessionRecord, model: Model, stored_last: Sequence[Entry] = ()) -> History:
         start, end, reasoning_from = record.context.start, record.entry_count, record.context.reasoning_from
-        history = self._take(record.id)
+        history = self._kept.pop(record.id, None)
         if (
             history is None
             or history.basis != (model.key, window_of(model), start, reasoning_from)
@@ -181,21 +180,9 @@ class Histories:
             if count % ENTRIES_AT_ONCE == 0:
                 await asyncio.sleep(0)
         history.through = end
-        if len(history.items) >= CACHED_FROM_ITEMS:
-            self._keep(record.id, history)
+        if len(history.items) >= CACHED_FROM_ITEMS and _weight(history) <= CACHE_BYTES:
+            self._kept[record.id] = history
         return history
-
-    def _take(self, session_id: str) -> History | None:
-        if history := self._kept.pop(session_id, None):
-            self._bytes -= _weight(history)
-        return history
-
-    def _keep(self, session_id: str, history: History) -> None:
-        self._take(session_id)
-        self._kept[session_id] = history
-        self._bytes += _weight(history)
-        while self._bytes > CACHE_BYTES:
-            self._take(next(iter(self._kept)))
 
 
 def _weight(history: History) -> int:

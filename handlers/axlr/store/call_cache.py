@@ -1,10 +1,10 @@
 """The open calls of large steps. Each decision loads all of them, and only one or two have changed since the last."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
 
+from cachetools import LRUCache
 from sqlalchemy import bindparam, func, select
 
 from axlr.core.call import Call
@@ -22,8 +22,7 @@ class CallCache:
 
     def __init__(self, database: Database, load: Callable[[Database, str], Awaitable[Call]]) -> None:
         self._database, self._load = database, load
-        self._kept: OrderedDict[str, tuple[Call, int]] = OrderedDict()
-        self._bytes = 0
+        self._kept: LRUCache[str, tuple[Call, int]] = LRUCache(CACHE_BYTES, lambda kept: kept[1])
 
     async def load(self, call_ids: Sequence[str]) -> list[Call]:
         if len(call_ids) < CACHED_FROM_CALLS:
@@ -33,17 +32,9 @@ class CallCache:
 
     async def _at(self, call_id: str, version: int, size: int) -> Call:
         if (kept := self._kept.get(call_id)) and kept[0].version == version:
-            self._kept.move_to_end(call_id)
             return kept[0]
         await asyncio.sleep(0)
         call = await self._load(self._database, call_id)
-        self._drop(call_id)
-        self._kept[call_id] = call, size
-        self._bytes += size
-        while self._bytes > CACHE_BYTES:
-            self._drop(next(iter(self._kept)))
+        if size <= CACHE_BYTES:
+            self._kept[call_id] = call, size
         return call
-
-    def _drop(self, call_id: str) -> None:
-        if kept := self._kept.pop(call_id, None):
-            self._bytes -= kept[1]

@@ -21,7 +21,7 @@ async def copy_entries(store: Store, transaction: Transaction, parent_id: str, e
     """Give the fork that `transaction` adds the entries before `end`. They are removed again unless it commits."""
     database, fork = store.database, transaction.work
     assert fork is not None
-    transaction.on_failure(lambda: database.submit([orphans.abandon(fork.id)], lambda error: None))
+    transaction.on_failure(lambda: database.submit([orphans.abandon(fork.id)]))
     first = 0
     while first < end:
         async with store.slice_turn:

@@ -89,7 +89,7 @@ class Database(ABC):
             return expanded.statement, dict(expanded.parameters)
         return sql, constants | parameters if constants else parameters
 
-    def submit(self, writes: Sequence[Write], done: Done) -> None:
+    def submit(self, writes: Sequence[Write], done: Done = lambda error: None) -> None:
         """`done` is called once, with the error or None, whatever becomes of the task that submitted."""
         self._waiting.append((writes, done))
         if self._writer is None:

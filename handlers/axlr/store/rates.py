@@ -83,4 +83,4 @@ class Rates:
         self._next_tidy = now + MINUTE
         self._accounts = {name: one for name, one in self._accounts.items() if one.due > now or one.lock.locked()}
         if self._database.shared:
-            self._database.submit([Write(_FORGET, {"now": now})], lambda error: None)
+            self._database.submit([Write(_FORGET, {"now": now})])

@@ -3,15 +3,14 @@
 from base64 import b64encode
 
 from axlr.core.errors import ApiError
-from axlr.store import attachments, blobs, records
-from axlr.verbs.command import Command, require_owner
+from axlr.store import attachments, blobs
+from axlr.verbs.command import Command
 from axlr_contract import models as api
 
 
 async def get_attachment(command: Command, request: api.GetAttachment) -> api.Attachment:
     database = command.service.database
-    record = await records.session_record(database, request.session_id)
-    require_owner(command.caller, record)
+    record = await command.record(request.session_id)
     media = await attachments.find(database, record.id, request.sha256)
     if media is None:
         raise ApiError("not_found", f"sha256: session {record.id} has no such attachment")

@@ -38,6 +38,12 @@ class Command:
         require_owner(self.caller, session.record)
         return session
 
+    async def record(self, session_id: str) -> SessionRecord:
+        """For reading alone."""
+        record = await records.session_record(self.service.database, session_id)
+        require_owner(self.caller, record)
+        return record
+
     async def call(self, work: Work, call_id: str) -> Call:
         """One that is still in line is the work's own object. Any other is as stored."""
         in_line = next((call for call in work.calls if call.call_id == call_id), None)

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from axlr.core.attachments import from_base64
 from axlr.core.errors import ApiError
-from axlr.store import records
 from axlr.tools.files.diff import shown_name
 from axlr.tools.files.disk import NotDurableError
 from axlr.tools.types import Scope
 from axlr.tools.workspace import ToolError, failure
-from axlr.verbs.command import Command, require_owner
+from axlr.verbs.command import Command
 from axlr.workspaces import files
 from axlr.workspaces.changes import changes
 from axlr.workspaces.directory import Copy
@@ -59,8 +58,7 @@ async def get_session_changes(command: Command, request: api.GetSessionChanges) 
 
 async def _folder(command: Command, session_id: str) -> tuple[Copy, Scope]:
     service = command.service
-    record = await records.session_record(service.database, session_id)
-    require_owner(command.caller, record)
+    record = await command.record(session_id)
     service.agents.require(record.agent, command.caller)
     scope = service.agents.gate(record).scope
     if not isinstance(scope.workspace, Copy):

@@ -152,7 +152,7 @@ class Folders:
     def _abandon(self, key: str, copying: "asyncio.Future[None]") -> None:
         if not copying.cancelled():
             copying.exception()
-            self._database.submit([spent_folders.abandon(key)], lambda error: None)
+            self._database.submit([spent_folders.abandon(key)])
 
 
 def _once(

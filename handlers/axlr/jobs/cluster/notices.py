@@ -54,7 +54,7 @@ class Notices:
     def _ask_for_a_pause(self, work_id: str, seconds_lost: float) -> None:
         """A turn that streams commits without a break, and a command on another node would lose every race to it."""
         pause = min(0.05 + 3 * seconds_lost, MAX_PAUSE_SECONDS)
-        self._store.database.submit([Write(_NOTIFY, {"notice": f"{self._node} {work_id} {pause}"})], lambda error: None)
+        self._store.database.submit([Write(_NOTIFY, {"notice": f"{self._node} {work_id} {pause}"})])
 
     def _hear(self, channel: str, notice: str) -> None:
         with suppress(ValueError):  # anyone who may connect may notify

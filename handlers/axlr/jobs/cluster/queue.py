@@ -201,4 +201,4 @@ class ClusterQueue:
             return
         if self._runner.stopping:  # another worker goes on with it, while this one waits for its running calls
             release = Write(jobs.RELEASE, {"id": work_id, "worker": self._membership.worker})
-            self._database.submit([release], lambda error: None)
+            self._database.submit([release])
