@@ -4,6 +4,7 @@ import hashlib
 import os
 import stat
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -205,6 +206,24 @@ async def test_a_change_made_by_another_program_during_an_edit_is_kept(rig, monk
     monkeypatch.setattr(os, "fsync", lambda _: (rig.workspace / "a").write_text("theirs"))
     assert await rig.error("local_edit", path="a", old_text="old", new_text="new") == "conflict"
     assert (rig.workspace / "a").read_text() == "theirs"
+
+
+@pytest.mark.parametrize(("dies_in", "left"), [("fsync", 0), ("rename", 1)])
+async def test_a_crash_during_a_write_leaves_nothing_that_outlasts_the_next(rig, dies_in, left):
+    (rig.workspace / "a").write_text("old")
+    program = f"""
+import os, sys
+from axlr.tools.rules import Rules
+from axlr.tools.types import Scope
+from axlr.tools.workspace import Workspace
+from axlr.workspaces import files
+os.{dies_in} = lambda *_, **__: os._exit(9)
+files.put(Scope(Workspace(sys.argv[1]), Rules({{}}, [])), "a", b"new", 0)
+"""
+    assert (await asyncio.to_thread(subprocess.run, [sys.executable, "-c", program, rig.workspace])).returncode == 9
+    assert len(list(rig.workspace.iterdir())) == 1 + left
+    await rig.output("local_edit", path="a", old_text="old", new_text="new")
+    assert [(file.name, file.read_text()) for file in rig.workspace.iterdir()] == [("a", "new")]
 
 
 async def test_a_slow_disk_holds_up_neither_the_loop_nor_changes_a_file_after_a_cancel(rig, monkeypatch):

@@ -1,10 +1,11 @@
 """The `*at` system calls. A folder is a descriptor, and a name is one component."""
 
+import errno
 import fcntl
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -46,7 +47,29 @@ def sync(folder: int) -> None:
 
 def create(folder: int, name: str, like: str | None) -> int:
     """A new file, open for writing, and to whoever may use the entry `like`."""
-    return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if like else 0o666, dir_fd=folder)
+    return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _mode(like), dir_fd=folder)
+
+
+def create_whole(folder: int, name: str, like: str | None, fill: Callable[[int], None]) -> bool:
+    """As `create`, but the file gets its name only after `fill`, so a crash leaves nothing. False if that cannot be."""
+    if sys.platform != "linux" or not os.access("/proc/self/fd", os.X_OK):
+        return False
+    try:
+        file = os.open(".", os.O_WRONLY | os.O_TMPFILE, _mode(like), dir_fd=folder)
+    except OSError as error:
+        if error.errno == errno.EOPNOTSUPP:  # as on NFS
+            return False
+        raise
+    try:
+        fill(file)
+        os.link(f"/proc/self/fd/{file}", name, dst_dir_fd=folder, follow_symlinks=True)
+    finally:
+        os.close(file)
+    return True
+
+
+def _mode(like: str | None) -> int:
+    return 0o600 if like else 0o666
 
 
 def inherit(file: int, old: os.stat_result) -> None:

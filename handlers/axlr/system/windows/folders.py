@@ -11,7 +11,7 @@ import hashlib
 import msvcrt
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -82,6 +82,11 @@ def create(folder: int, name: str, like: str | None) -> int:
     path, security = _path(folder, name), handles.security_like(_path(folder, like)) if like else None
     access = _ACCESS[os.O_RDWR]
     return _proved(handles.open_entry(path, access, creation=win32file.CREATE_NEW, security=security), path)
+
+
+def create_whole(folder: int, name: str, like: str | None, fill: Callable[[int], None]) -> bool:
+    """Windows has no file without a name."""
+    return False
 
 
 def inherit(file: int, old: os.stat_result) -> None:

@@ -1,10 +1,12 @@
 """Opening and storing one entry of an open folder. Everything here blocks, and follows no link."""
 
+import hashlib
 import os
 import stat
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from io import BufferedReader
 
 from axlr.core.values import new_id
@@ -70,14 +72,17 @@ def locked(folder: int, name: str) -> Iterator[tuple[BufferedReader, os.stat_res
 
 def create(folder: int, name: str, data: bytes) -> None:
     """It fails if the name is taken."""
-    with _staged(folder, data) as staged:
-        folders.publish(folder, staged, name)
+    if not folders.create_whole(folder, name, None, partial(_fill, data, None)):
+        with _staged(folder, new_id(), data) as staged:
+            folders.publish(folder, staged, name)
     _sync(folder)
 
 
 def replace(folder: int, name: str, data: bytes, old: BufferedReader, seen: os.stat_result) -> None:
     """`old` and `seen` are what `locked` gave."""
-    with _staged(folder, data, name, seen) as staged:
+    # Only the holder of this file's lock stages under this key, so it can clear away what a crash has left there.
+    key = hashlib.sha256(b"%d %b" % (seen.st_ino, os.fsencode(name))).hexdigest()[:32]
+    with _staged(folder, key, data, name, seen) as staged:
         if not _is_current(folder, name, seen):
             raise ToolError("conflict", "another program changed it meanwhile")
         folders.replace(folder, staged, name, old)
@@ -85,20 +90,28 @@ def replace(folder: int, name: str, data: bytes, old: BufferedReader, seen: os.s
 
 
 @contextmanager
-def _staged(folder: int, data: bytes, like: str | None = None, seen: os.stat_result | None = None) -> Iterator[str]:
-    name = f".axlr-{new_id()}.tmp"
-    descriptor = folders.create(folder, name, like)
+def _staged(
+    folder: int, key: str, data: bytes, like: str | None = None, seen: os.stat_result | None = None
+) -> Iterator[str]:
+    name, fill = f".axlr-{key}.tmp", partial(_fill, data, seen)
+    with suppress(FileNotFoundError):
+        folders.remove(folder, name)
     try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            if seen:
-                folders.inherit(descriptor, seen)
-            os.fsync(descriptor)
+        if not folders.create_whole(folder, name, like, fill):
+            with os.fdopen(folders.create(folder, name, like), "wb") as file:
+                fill(file.fileno())
         yield name
     finally:
         with suppress(OSError):
             folders.remove(folder, name)
+
+
+def _fill(data: bytes, seen: os.stat_result | None, descriptor: int) -> None:
+    with os.fdopen(descriptor, "wb", closefd=False) as file:
+        file.write(data)
+    if seen:
+        folders.inherit(descriptor, seen)
+    os.fsync(descriptor)
 
 
 def _sync(folder: int) -> None:
