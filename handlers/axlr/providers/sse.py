@@ -30,12 +30,10 @@ class Events:
         unended += self._with_line_feeds(data) if self._after_cr or b"\r" in data else data
         if (end := unended.rfind(b"\n\n", searched)) < 0:
             return []
-        events = unended[:end].decode(self._encoding, "replace").split("\n\n")
+        events = unended[:end].decode(self._encoding, "replace")
         del unended[: end + 2]
         self._encoding = "utf-8"
-        # Most events are one line of data.
-        found = [each[6:] if each[:6] == "data: " and "\n" not in each else _data_of(each) for each in events]
-        if found := list(filter(None, found)):
+        if found := list(filter(None, _data_of_each(events))):
             self._last_event_at = self._total
         return found
 
@@ -44,6 +42,15 @@ class Events:
         rest = data.removeprefix(b"\n") if self._after_cr else data
         self._after_cr = data.endswith(b"\r") if data else self._after_cr
         return rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _data_of_each(events: str) -> list[str]:
+    """On the Chat Completions wire nearly every event is one line of data, and then one split finds them all."""
+    if events.startswith("data: "):
+        lines = events[6:].split("\n\ndata: ")
+        if events.count("\n") == 2 * (len(lines) - 1):
+            return lines
+    return list(map(_data_of, events.split("\n\n")))
 
 
 def _data_of(event: str) -> str:
