@@ -367,6 +367,7 @@ def test_what_front_ends_send_unasked_is_taken_and_named(client):
         ({"tools": [{"type": "web_search"}]}, 400, "tools"),
         ({"tools": [{"type": "function", "name": "local_exec"}]}, 400, None),
         ({"unheard_of": 1}, 400, "unheard_of"),
+        ({"": 1, "x\r\nset-cookie: a": 1}, 400, ""),
         ({"metadata": dict.fromkeys("abcdefghijklmno", "")}, 400, "metadata"),
         ({"stream": "yes"}, 400, "stream"),
         ({"input": []}, 400, "input"),

@@ -166,7 +166,7 @@ def read(body: Json) -> ResponseRequest:
         terms=terms,
         ignored=[*rest, *["text.verbosity"] * bool(text.verbosity)],
     )
-    if name := min(rest.keys() - _HINTS, default=None):
+    if (name := min(rest.keys() - _HINTS, default=None)) is not None:
         only = f" other than {msgspec.json.encode(_NEUTRAL[name]).decode()}" if name in _NEUTRAL else ""
         raise unsupported(name[:100], f"this parameter is not supported{only}")
     if len(request.metadata) > MAX_METADATA_KEYS:
