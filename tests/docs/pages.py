@@ -21,6 +21,8 @@ NOT_RUN = {
     ("deploy.md", "image:"): _HELM,
     ("deploy.md", "ingress:"): _HELM,
     ("model-checks.md", "tests.tasks"): "needs a real model",
+    ("performance.md", "--baseline"): _BENCHMARK,
+    ("performance.md", "tests.bench.verbs"): _BENCHMARK,
     ("performance.md", "tests.bench.scale"): _BENCHMARK,
     ("sdks.md", "openapi-python-client generate"): _SDKS,
     ("sdks.md", "from axlr_sdk import"): _SDKS,

@@ -165,7 +165,8 @@ class Histories:
 
     async def of(self, record: SessionRecord, model: Model, stored_last: Sequence[Entry] = ()) -> History:
         start, end, reasoning_from = record.context.start, record.entry_count, record.context.reasoning_from
-        history = self._kept.pop(record.id, None)
+        session_id = record.id
+        history = self._kept.pop(session_id, None)
         if (
             history is None
             or history.basis != (model.key, window_of(model), start, reasoning_from)
@@ -174,14 +175,14 @@ class Histories:
             history = History(model, start, reasoning_from)
         entries = stored_last
         if not entries or (entries[0].position, entries[-1].position) != (history.through, end - 1):
-            entries = await records.log_entries(self._database, record.id, history.through, end)
+            entries = await records.log_entries(self._database, session_id, history.through, end)
         for count, entry in enumerate(in_view(entries, start), 1):
             history.add(entry, await blobs.load(self._database, media) if (media := entry.media) else None)
             if count % ENTRIES_AT_ONCE == 0:
                 await asyncio.sleep(0)
         history.through = end
         if len(history.items) >= CACHED_FROM_ITEMS and _weight(history) <= CACHE_BYTES:
-            self._kept[record.id] = history
+            self._kept[session_id] = history
         return history
 
 
