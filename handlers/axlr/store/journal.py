@@ -121,7 +121,8 @@ async def load_unfinished(database: Database, work: Work) -> None:
     record = work.record
     if record is None or (after := record.turn.streaming_after) is None:
         return
-    deltas: list[_DeltaEvent] = []
+    parts: dict[str, list[str]] = {kind: [] for kind in DELTAS}
+    times: list[datetime] = []
     while after < record.last_sequence:
         try:
             batch = await read(database, record.id, after, record.last_sequence)
@@ -131,13 +132,16 @@ async def load_unfinished(database: Database, work: Work) -> None:
         if not batch:
             raise ApiError("not_found", f"session {record.id} was deleted")
         with suppress(DecodeError):
-            deltas += [_decode_delta(one.data) for one in batch if one.type in DELTAS]
+            deltas = [_decode_delta(one.data) for one in batch if one.type in DELTAS]
+            times += [one.time for one in deltas[:1] + deltas[-1:]]
+            for kind, texts in parts.items():
+                texts.append("".join([one.payload.text for one in deltas if one.type == kind]))
         if (after := batch[-1].sequence) < record.last_sequence:
             await asyncio.sleep(0)
-    if deltas:
-        streamed_for = (deltas[-1].time - deltas[0].time).total_seconds()
+    if times:
+        streamed_for = (times[-1] - times[0]).total_seconds()
         work.clock(max(record.turn.seconds, record.turn.seconds_at_first_delta + streamed_for))
-    text, reasoning = ("".join([one.payload.text for one in deltas if one.type == kind]) for kind in DELTAS)
+    text, reasoning = map("".join, parts.values())
     unfinished = Entry.of("assistant", text, reasoning=reasoning or None, cut_short=True)
     work.unfinished = unfinished if text or reasoning else None
 
