@@ -28,7 +28,8 @@ SESSION_MESSAGES, QUERIES, FILES, DIMENSIONS = 20, 300, 5000, 384
 WITHOUT_INDEXING = """
 from axlr.cli import serve
 from axlr.recall import backlog, service
-backlog.observe, service.QUIET_START_SECONDS = lambda transaction, work: None, None
+start = service.Recall.start
+backlog.note, service.Recall.start = lambda transaction, work: None, lambda self, indexing: start(self, indexing=False)
 serve.main()
 """
 
