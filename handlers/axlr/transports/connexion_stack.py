@@ -1,7 +1,7 @@
 """connexion's routing and validation middleware, set up with our document and validators.
 
-The operation classes, the absent URI parser and the single router are for speed: they halve the time that a request
-spends in connexion.
+The operation classes, the absent URI parser and the single router are for speed: each skips work that connexion would
+repeat for every request.
 """
 
 from importlib.resources import files
