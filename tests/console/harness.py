@@ -52,7 +52,14 @@ def card(page, text):
 
 
 def press(scope, label):
-    scope.get_by_role("button", name=label, exact=True).click()
+    """If the page moves a deciding button just before the click, it asks for another press, and gets one."""
+    button = scope.get_by_role("button", name=label, exact=True)
+    refusal = button.locator("xpath=ancestor::fieldset").get_by_text("has just moved here")
+    for _ in range(3):
+        button.click()
+        if not refusal.count():
+            return
+    raise AssertionError(f"{label} refused three presses")
 
 
 def visit(page, place):
