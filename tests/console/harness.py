@@ -62,10 +62,32 @@ def press(scope, label):
     raise AssertionError(f"{label} refused three presses")
 
 
+@contextmanager
+def held(page, verb, *, delivered=False):
+    """Requests for the verb reach the server only afterwards; or if they are `delivered`, their replies the page."""
+    release = page.evaluate_handle(
+        """([verb, delivered]) => {
+          const [real, { promise, resolve }] = [fetch, Promise.withResolvers()];
+          window.fetch = async (url, options) => {
+            if (!url.endsWith(verb)) return real(url, options);
+            const reply = delivered && (await real(url, options));
+            await promise;
+            return reply || real(url, options);
+          };
+          return resolve;
+        }""",
+        [verb, delivered],
+    )
+    yield
+    release.evaluate("release => release()")
+
+
 def visit(page, place):
     page.goto(f"{page.url.partition('#')[0]}#/{place}")
 
 
 def send(page, prompt):
-    page.get_by_label("Prompt", exact=True).and_(page.locator("textarea")).fill(prompt)
+    box = page.get_by_label("Prompt", exact=True).and_(page.locator("textarea"))
+    box.click()  # It is inert until its session has loaded, and only a click waits for that.
+    box.fill(prompt)
     press(page, "Send")

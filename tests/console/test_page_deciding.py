@@ -6,14 +6,13 @@ import json
 import re
 import secrets
 import socket
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.harness import card, new_file, press, send, visit
+from tests.console.harness import card, held, new_file, press, send, visit
 from tests.support import callers, families
 from tests.support.certified_issuer import certified_issuer
 from tests.support.chat import Chat
@@ -99,17 +98,6 @@ def shell(line, **more):
 def waiting_write(team, api):
     file, call = new_file(team.server)
     return file, api.create_call(call.name, call.arguments)["call_id"]
-
-
-@contextmanager
-def held(page, verb):
-    """Requests for the verb reach the server only afterwards."""
-    requests = []
-    page.route(f"**/{verb}", lambda route: requests.append(route))
-    yield
-    for route in requests:
-        route.continue_()
-    page.unroute(f"**/{verb}")
 
 
 def test_a_webhooks_link_leads_through_sign_in_to_its_call_and_no_token_leaks(team, api, model, tab, sign_in):
@@ -260,12 +248,18 @@ def test_keys_work_down_a_list_and_decide_no_call_that_is_out_of_view(team, api,
     expect(card(page, calls[0][0].name)).to_contain_text("was out of view")
     assert api.call(calls[0][1])["status"] == "pending_approval"
 
-    for file, _ in calls[:5]:
+    for file, _ in calls[:4]:
         page.keyboard.press("Control+Enter")
         expect(card(page, file.name)).to_contain_text("Approved by sso:ann")
         page.keyboard.press("j")
-    expect(page.locator(".call .status")).to_have_text(["Completed"] * 5 + ["Needs approval"])
-    press(page, "Clear decided")
+    expect(page.locator(".call .status")).to_have_text(["Completed"] * 4 + ["Needs approval"] * 2)
+    expect(page.get_by_role("button", name="Clear decided")).to_be_visible()
+    with held(page, "ListToolCalls"):
+        with held(page, "GetToolCall"):
+            page.keyboard.press("Control+Enter")
+            api.wait_for_call(calls[4][1])
+        expect(card(page, calls[4][0].name)).to_contain_text("Completed")
+        press(page, "Clear decided")
     expect(page.locator(".call")).to_have_count(1)
 
 

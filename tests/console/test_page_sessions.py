@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.harness import card, new_file, press, running_console, send, visit
+from tests.console.harness import card, held, new_file, press, running_console, send, visit
 from tests.support import callers
 from tests.support.chat import Chat
 from tests.support.effects import Charge
@@ -22,10 +22,10 @@ def test_a_session_is_renamed_pinned_packed_cleared_forked_and_deleted(api, page
     press(page, "Rename")
     page.keyboard.type("Plans\n")
     expect(page.locator("h1")).to_have_text("Plans")
-    press(page, "Pin")
-    expect(page.locator("nav h2:text('Pinned') + a")).to_contain_text("Plans")
-
-    press(page, "Pack")
+    with held(page, "UpdateSession", delivered=True):
+        press(page, "Pin")
+        expect(page.locator("nav h2:text('Pinned') + a")).to_contain_text("Plans")
+        press(page, "Pack")
     marks = [api.wait_for_event(chat.id, "context.packed")["payload"]["message"]]
     expect(page.locator(".note")).to_have_text(marks)
     press(page, "Clear")

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.conftest import OTHER
-from tests.console.harness import card, new_file, press, send, visit
+from tests.console.harness import card, held, new_file, press, send, visit
 from tests.providers.test_recordings import ABSENT, EXPECTED, FOLDER, wire_of
 from tests.support.model import Call, Gate, HttpError, Raw, Reply
 from tests.support.waiting import eventually
@@ -142,8 +142,9 @@ def test_marks_and_decisions_stay_and_a_failed_turn_is_retried_and_exported(
     press(page, "Cancel turn")
     page.keyboard.type("and now")
     expect(page.locator(".note")).to_have_text("The turn was cancelled.")
-    page.keyboard.press("Enter")
-    press(page, "Retry")
+    with held(page, "SendMessage", delivered=True):
+        page.keyboard.press("Enter")
+        press(page, "Retry")
     expect(page.locator(".log")).to_contain_text("at last")
 
     page.reload()

@@ -30,6 +30,7 @@ export class Composer {
   /** Apart from the draft, which is written at every key. */
   #files;
   #adding = Promise.resolve();
+  #submission = null;
   #listed = { models: [], agents: [] };
   /** Null in a new session. */
   #session = null;
@@ -65,7 +66,7 @@ export class Composer {
     const bar = h("div.toolbar", this.#attach, this.#picker, choices, h("span.grow"), this.#cancel, this.#send);
     this.element = h(
       "form.composer",
-      { onsubmit: attempt(() => this.#submit()) },
+      { onsubmit: attempt(() => (this.#submission = this.#submit())) },
       this.#chips,
       text,
       this.#trouble,
@@ -109,7 +110,9 @@ export class Composer {
   }
 
   /** Sends a prompt that was not typed here, and leaves the draft alone. */
-  say(prompt) {
+  async say(prompt) {
+    // A turn can fail before the reply to its prompt is here.
+    if (this.#draft.fields.sending?.typed) await Promise.allSettled([this.#submission]);
     if (this.#draft.fields.sending) return;
     this.#draft.keep({ sending: { ...this.#request(prompt), typed: false } });
     this.#resume();

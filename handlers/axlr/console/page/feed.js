@@ -24,6 +24,7 @@ export class Feed {
   marks = [];
   #sequence = 0;
   #queue = Promise.resolve();
+  #lastCommand = null;
   #view;
   /** The window is the messages after `first`, through `last`. */
   first = 0;
@@ -86,8 +87,13 @@ export class Feed {
     });
   }
 
-  /** A command at the revision on show. With `anyRevision`, at whichever is current. */
-  async command(verb, parameters = {}, { anyRevision = false } = {}) {
+  /** A command at the revision on show after the user's last one. With `anyRevision`, at whichever is current. */
+  command(verb, parameters = {}, { anyRevision = false } = {}) {
+    return (this.#lastCommand = this.#command(verb, parameters, anyRevision));
+  }
+
+  async #command(verb, parameters, anyRevision) {
+    if (!anyRevision) await Promise.allSettled([this.#lastCommand]);
     try {
       const { revision } = anyRevision ? await this.#read(0, 0) : this.session;
       return await command(verb, { session_id: this.id, expected_revision: revision, ...parameters });

@@ -52,11 +52,12 @@ export function inboxView(inbox, signal) {
       inbox.addEventListener(name, load, { signal });
       if (inbox[name]) load();
     }
-    clear.onclick = () => {
-      [waiting, doubts].forEach((listing) => listing.clear());
-      offerClear();
+    // The last poll may still list a call that has ended since.
+    clear.onclick = attempt(async () => {
       document.querySelector("main").focus();
-    };
+      await Promise.allSettled([waiting, doubts].map((listing) => listing.load().finally(() => listing.clear())));
+      offerClear();
+    });
     offerClear();
     return [
       h("section.doubts", h("h2", "Calls with an unknown outcome"), doubts.element),

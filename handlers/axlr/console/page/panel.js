@@ -20,7 +20,8 @@ export class Panel {
   #paintGrants = painter(this.#grants, (grants) => this.#remembered(grants));
   #paintChanges = painter(this.#changes, changes);
   #feed;
-  #folder = [];
+  /** The folder or file that was asked for last. A reply about another is dropped. */
+  #place = [];
   #viewing = false;
   /** The messages and status that what is on show was read at. */
   #readAt;
@@ -60,7 +61,7 @@ export class Panel {
 
   async #readWorkspace() {
     try {
-      if (!this.#viewing) await this.#open(this.#folder).catch(() => this.#open([])); // it may have been removed
+      if (!this.#viewing) await this.#open(this.#place).catch(() => this.#open([])); // it may have been removed
     } catch (error) {
       if (error.code !== "forbidden") throw error;
       return fill(this.#files, h("h2", "Files"), h("p.aside", sentence(error.message)));
@@ -88,9 +89,10 @@ export class Panel {
   /** `names` lead from the workspace to a folder or a file. */
   async #open(names) {
     const path = [".", ...names].join("/");
+    this.#place = names;
     const page = await this.#read("GetSessionFile", { path });
+    if (this.#place !== names) return;
     this.#viewing = !page.entries;
-    if (page.entries) this.#folder = names;
     const go = (text, to) =>
       button(
         text,
