@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from axlr.auth.authenticator import repeated_header
 from axlr.core.errors import ApiError
-from axlr.core.events import ENDINGS, Event
+from axlr.core.events import Event
 from axlr.core.values import new_id
 from axlr.transports.envelope import error_envelope
 from axlr.transports.http_server import HttpConnection
@@ -114,8 +114,6 @@ class HttpExchange:
             frames += b"\n\n"
         if frames:
             await self._write(frames)
-        if events and events[-1].type not in ENDINGS:
-            self.connection.flush()  # Only an ending is worth holding, for the end of the stream to join it.
         self._between_frames = True
 
     async def send_frames(self, frames: bytes, *, last: bool) -> None:
@@ -123,8 +121,6 @@ class HttpExchange:
         if not self.started:
             await self.start(200, _STREAM_HEADERS)
         await self._write(frames, last=last)
-        if not last:
-            self.connection.flush()
 
     async def _write(self, data: bytes | bytearray, *, last: bool = False) -> None:
         """In slices, so that a client that stops reading holds one of them in the buffers, not copies of the whole."""

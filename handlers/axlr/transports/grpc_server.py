@@ -115,7 +115,6 @@ class GrpcServer:
 
     async def close(self) -> None:
         for connection in list(self._connections):
-            connection.flush()
             connection.abort()
         for call in self._calls:
             call.cancel()

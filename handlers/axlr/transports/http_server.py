@@ -34,8 +34,7 @@ class HttpConnection(HttpToolsProtocol):
         super().connection_made(transport)
         self.peer = Peer.of(transport)
         self.app_state = {"connection": self}
-        self._writes = BufferedTransport(transport, self.loop)
-        self.transport = cast(asyncio.Transport, self._writes)
+        self.transport = cast(asyncio.Transport, BufferedTransport(transport, self.loop))
         self.url = b""
         self._unparsed = 0
         self._receiving = False
@@ -83,7 +82,6 @@ class HttpConnection(HttpToolsProtocol):
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        self.flush()
         if not self._receiving:
             self._expires = time.monotonic() + IDLE_SECONDS
         super().on_response_complete()
@@ -99,9 +97,6 @@ class HttpConnection(HttpToolsProtocol):
             self._refuse("request_timeout", f"the request came too slowly: the limits are {limits}")
         elif self.cycle is None or self.cycle.response_complete:
             self.transport.close()
-
-    def flush(self) -> None:
-        self._writes.flush()
 
     def abort(self) -> None:
         """Drops the connection, so that the client cannot take a cut reply for a whole one."""

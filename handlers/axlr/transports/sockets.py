@@ -72,14 +72,16 @@ class Acceptor:
 
 
 class BufferedTransport:
-    """Stands in for a transport, so that a reply's parts, which uvicorn and grpclib write apart, are one TLS record."""
+    """Stands in for a transport, so that a reply's parts, which uvicorn and grpclib write apart, are one TLS record.
+
+    It sends at the next turn of the loop. So the replies to one commit go out together, which is cheaper for each.
+    """
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
         self._transport = transport
         self._loop = loop
         self._held = b""
         self.is_closing = transport.is_closing
-        self.abort = transport.abort
         self.get_extra_info = transport.get_extra_info
 
     def write(self, data: bytes) -> None:
@@ -98,3 +100,7 @@ class BufferedTransport:
     def close(self) -> None:
         self.flush()
         self._transport.close()
+
+    def abort(self) -> None:
+        self.flush()
+        self._transport.abort()
