@@ -6,6 +6,7 @@ from itertools import islice
 import pytest
 
 from tests.support.api import ENDINGS, SSE, refused, text_of, types_of
+from tests.support.chat import Chat
 from tests.support.effects import Charge
 from tests.support.model import Call, Gate, Reply
 
@@ -185,3 +186,25 @@ def test_deleting_a_session_ends_its_streams(api, finished):
         api.delete(chat.path)
         assert list(events) == []
         assert reply() == {"events": [], "next_sequence": len(journal), "end_reason": "cancelled"}
+
+
+@pytest.mark.parametrize("opened", ["by the verb", "as a stream"])
+def test_events_that_nobody_has_read_yet_are_for_the_owner_alone_and_go_with_their_session(server, model, opened):
+    def first_event(api, chat):
+        if opened == "by the verb":
+            return api.verb("StreamEvents", session_id=chat.id)["events"][0]["type"]
+        with api.stream(chat.id) as events:
+            return next(events)["type"]
+
+    owner, stranger = server.api("client"), server.api("other_client")
+    own, foreign, deleted = chats = [Chat(owner, model) for _ in range(3)]
+    for chat in chats:
+        chat.start()
+        owner.wait_for(chat.id, "complete")
+    owner.delete(deleted.path)
+
+    assert first_event(owner, own) == "turn.started"
+    with refused(403, "forbidden"):
+        first_event(stranger, foreign)
+    with refused(404, "not_found"):
+        first_event(owner, deleted)

@@ -22,6 +22,8 @@ from axlr.store.tables import events
 
 BATCH_EVENTS = 256
 BATCH_BYTES = 256 * 1024
+STAND_INS = 256
+STAND_IN_BYTES = 8 * 1024
 
 _ROWS = (
     select(events.c.sequence, events.c.type, events.c.doc)
@@ -149,16 +151,18 @@ async def load_unfinished(database: Database, work: Work) -> None:
 class Follower:
     """One reader's place in a journal. It holds at most one batch, however slowly it reads."""
 
-    def __init__(self, database: Database, session_id: str, after: int) -> None:
-        self.after = after
+    def __init__(self, database: Database, session_id: str) -> None:
+        self.after = 0
         self.head = 0
+        self.owner: str | None = None
+        """None until it knows the session."""
         self.version = 0
         self.busy = False
         self.gone = False
         self._database, self.session_id = database, session_id
         self._stale = False
         self._inbox: list[Event] = []
-        self._inbox_bytes = 0
+        self.inbox_bytes = 0
         self._loop = asyncio.get_running_loop()
         self._wakeup: asyncio.Future[None] | None = None
 
@@ -196,7 +200,7 @@ class Follower:
         self.gone |= not batch
         self.after += len(batch)
         if self.caught_up:
-            self._inbox, self._inbox_bytes = [], 0
+            self._inbox, self.inbox_bytes = [], 0
         return batch
 
     def wait(self) -> asyncio.Future[None]:
@@ -215,17 +219,17 @@ class Follower:
         self.wake()
 
     def deliver(self, record: SessionRecord, new: list[Event], deleted: bool) -> None:
-        if self._inbox_bytes > BATCH_BYTES or (new and self._inbox and self._inbox[-1].sequence + 1 != new[0].sequence):
-            self._inbox, self._inbox_bytes = [], 0
+        if self.inbox_bytes > BATCH_BYTES or (new and self._inbox and self._inbox[-1].sequence + 1 != new[0].sequence):
+            self._inbox, self.inbox_bytes = [], 0
         self._inbox += new
         for event in new:
-            self._inbox_bytes += len(event.data)
+            self.inbox_bytes += len(event.data)
         self.gone = deleted
         self._learn(record)
         self.wake()
 
     def _learn(self, record: SessionRecord) -> None:
-        self.head = max(self.head, record.last_sequence)
+        self.head, self.owner = max(self.head, record.last_sequence), record.owner
         if record.version > self.version:
             self.version, self.busy = record.version, record.claim.busy or record.activity == "delegating"
 
@@ -234,11 +238,14 @@ class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.followers: dict[str, list[Follower]] = {}
+        self._stand_ins: dict[str, Follower] = {}
+        """A client opens its stream just after its command. Until then one of these follows for it, oldest first."""
 
     @contextmanager
     def follow(self, session_id: str, after: int) -> Iterator[Follower]:
         """From here on no commit is missed. The follower knows the session once one is delivered, or by `refresh`."""
-        follower = Follower(self._database, session_id, after)
+        follower = self._stand_ins.pop(session_id, None) or Follower(self._database, session_id)
+        follower.after = after
         followers = self.followers.setdefault(session_id, [])
         followers.append(follower)
         try:
@@ -250,12 +257,15 @@ class Journal:
 
     def publish(self, record: SessionRecord, new: list[Event], *, deleted: bool = False) -> None:
         """This process has committed a change to the session."""
-        if new or deleted:
-            for follower in self.followers.get(record.id, ()):
+        if record.id not in self.followers:
+            self._stand_in(record, new, deleted)
+        elif new or deleted:
+            for follower in self.followers[record.id]:
                 follower.deliver(record, new, deleted)
 
     def outdate(self, session_id: str) -> None:
         """The session may have changed without this process seeing how."""
+        self._stand_ins.pop(session_id, None)
         for follower in self.followers.get(session_id, ()):
             follower.outdate()
 
@@ -263,3 +273,15 @@ class Journal:
         for followers in self.followers.values():
             for follower in followers:
                 follower.wake()
+
+    def _stand_in(self, record: SessionRecord, new: list[Event], deleted: bool) -> None:
+        session_id = record.id
+        follower = self._stand_ins.pop(session_id, None)
+        if deleted or self._database.shared or not (follower or new):
+            return
+        follower = follower or Follower(self._database, session_id)
+        follower.deliver(record, new, deleted)
+        if follower.inbox_bytes <= STAND_IN_BYTES:
+            self._stand_ins[session_id] = follower
+        if len(self._stand_ins) > STAND_INS:
+            del self._stand_ins[next(iter(self._stand_ins))]

@@ -22,6 +22,7 @@ from axlr.store.call_cache import CallCache
 from axlr.store.damage import DamagedError
 from axlr.store.database import ConflictError, Database, StorageError, Write
 from axlr.store.journal import Journal
+from axlr.store.parked import Parked
 
 T = TypeVar("T")
 MAX_ATTEMPTS = 100
@@ -31,10 +32,10 @@ _NO_CLAIM = Claim()
 @dataclass(slots=True)
 class _Slot:
     work_id: str
+    work: Work | None
+    """As committed, except while the lock is held."""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     users: int = 0
-    work: Work | None = None
-    """As committed, except while the lock is held."""
 
 
 CommitStep = Callable[["Transaction", Work], None]
@@ -52,7 +53,7 @@ def write_rows(transaction: "Transaction", work: Work) -> None:
 
 
 class Store:
-    """Keeps a record in memory only while a transaction or a run holds it."""
+    """Keeps a record in memory while a transaction or a run holds it, and then only if it is parked."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -67,9 +68,10 @@ class Store:
         self.announce_append: Callable[[str], Sequence[Write]] = lambda work_id: ()
         """What tells other nodes of deltas that `appends.py` stores."""
         self._slots: dict[str, _Slot] = {}
+        self._parked = Parked()
 
     def hold(self, work_id: str) -> _Slot:
-        slot = self._slots.get(work_id) or self._slots.setdefault(work_id, _Slot(work_id))
+        slot = self._slots.get(work_id) or self._slots.setdefault(work_id, _Slot(work_id, self._parked.take(work_id)))
         slot.users += 1
         return slot
 
@@ -78,6 +80,8 @@ class Store:
         slot.users -= 1
         if not slot.users:
             del self._slots[work_id]
+            if slot.work and not self.database.shared:
+                self._parked.offer(slot.work)
 
     async def lock(self, work_id: str) -> _Slot:
         slot = self.hold(work_id)

@@ -82,12 +82,18 @@ class _Feed:
         return batch
 
 
+async def _require_reader(incoming: VerbRequest, follower: Follower) -> None:
+    """Afterwards the follower knows its session."""
+    if follower.owner is None or not incoming.caller.owns(follower.owner):
+        require_owner(incoming.caller, await follower.refresh())
+
+
 async def stream_events(incoming: VerbRequest, request: api.StreamEvents) -> bytes | None:
     service, listener = incoming.service, incoming.listener
     until = listener.until if listener else "reply"
     waits = until != "reply" or request.wait_ms
     with service.store.journal.follow(request.session_id, request.after) as follower:
-        require_owner(incoming.caller, await follower.refresh())
+        await _require_reader(incoming, follower)
         if request.after > follower.head:
             raise ApiError("invalid_cursor", f"after: {request.after} is ahead of the last event, {follower.head}")
         with service.stream_place(incoming.caller.principal_id) if waits else nullcontext():
@@ -163,8 +169,8 @@ class _FollowedCommand(ExitStack):
     async def follower(self, started: _Started) -> Follower:
         follower = self._follow(started.session_id)
         follower.after = started.after
-        if not follower.version:  # a repeated key has skipped the handler, or the events are an ancestor's
-            require_owner(self._incoming.caller, await follower.refresh())
+        # A repeated key has skipped the handler's check, and the events may be an ancestor's.
+        await _require_reader(self._incoming, follower)
         return follower
 
     def _follow(self, session_id: str) -> Follower:
