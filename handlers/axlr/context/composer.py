@@ -1,6 +1,6 @@
 """Puts a session's system prompt, history and tools together as a request, and says how large it is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, json
 
@@ -36,9 +36,9 @@ class Composer:
         self._database = database
         self._histories = Histories(database)
 
-    async def compose(self, record: SessionRecord, agent: Agent, stored_last: Sequence[Entry] = ()) -> Composed:
+    async def compose(self, record: SessionRecord, agent: Agent, recent: Iterable[Entry] = ()) -> Composed:
         model, system, tools = agent.model, agent.instructions, agent.gate.tools.tool_set()
-        history = await self._histories.of(record, model, stored_last)
+        history = await self._histories.of(record, model, recent)
         effort = record.reasoning_effort if record.reasoning_effort in model.effort_levels else model.default_effort
         request = ModelRequest(
             record.id,

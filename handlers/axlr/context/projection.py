@@ -163,7 +163,7 @@ class Histories:
         self._database = database
         self._kept: LRUCache[str, History] = LRUCache(CACHE_BYTES, _weight)
 
-    async def of(self, record: SessionRecord, model: Model, stored_last: Sequence[Entry] = ()) -> History:
+    async def of(self, record: SessionRecord, model: Model, recent: Iterable[Entry] = ()) -> History:
         start, end, reasoning_from = record.context.start, record.entry_count, record.context.reasoning_from
         session_id = record.id
         history = self._kept.pop(session_id, None)
@@ -173,8 +173,8 @@ class Histories:
             or history.through > end
         ):
             history = History(model, start, reasoning_from)
-        entries = stored_last
-        if not entries or (entries[0].position, entries[-1].position) != (history.through, end - 1):
+        entries = [entry for entry in recent if history.through <= entry.position < end]
+        if len(entries) < end - history.through:
             entries = await records.log_entries(self._database, session_id, history.through, end)
         for count, entry in enumerate(in_view(entries, start), 1):
             history.add(entry, await blobs.load(self._database, media) if (media := entry.media) else None)

@@ -5,7 +5,8 @@ if the record's version still holds, or throws the object away.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ from axlr.core.transcript import Entry
 from axlr.core.usage import Usage
 from axlr.core.values import Json, timestamp
 
+RECENT_ENTRIES = 8
 LOST = "The server stopped while this call was running. It may or may not have taken effect, and it is not retried."
 
 
@@ -78,8 +80,8 @@ class Work(ABC):
         self.calls = calls
         """The calls that are still in line, in order."""
         self.change = Change()
-        self.stored_last: Sequence[Entry] = ()
-        """The entries of the last change, which a model's next request need not read back."""
+        self.recent_entries: deque[Entry] = deque(maxlen=RECENT_ENTRIES)
+        """The last that this object has stored, which a model's next request need not read back."""
         self.unfinished: Entry | None = None
         """The text of a model step that was cut short. It is kept if the turn now ends early."""
 

@@ -68,7 +68,7 @@ class TurnLoop:
             await run.commit(lambda session: session.brief(briefing))
         if run.work.record.queued and run.work.record.due_messages:
             await steering.deliver_due(run, agent)
-        composed = await composer.compose(run.work.record, agent, run.work.stored_last)
+        composed = await composer.compose(run.work.record, agent, run.work.recent_entries)
         if self._summaries_work and compaction.is_due(agent.model, composed):
             return await self._compact(agent, composed, refused=False) or composed
         return composed

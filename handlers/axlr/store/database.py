@@ -24,6 +24,8 @@ Row = tuple[Any, ...]
 
 MAX_LIST_ITEMS = 8192
 """In the list of one `IN`. Each item is a parameter, and SQLite takes 32,766 of them in a statement."""
+FOLLOW_UP_TURNS = 3
+"""Turns of the event loop between two commits. In them the first's events go out, and what it led to joins the next."""
 
 
 class StorageError(Exception):
@@ -130,6 +132,8 @@ class Database(ABC):
             while self._waiting:
                 group, self._waiting = self._waiting, []
                 await self._commit_group(group)
+                for _ in range(FOLLOW_UP_TURNS if self._waiting else 0):
+                    await asyncio.sleep(0)
         finally:
             self._writer = None
 

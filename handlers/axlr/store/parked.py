@@ -19,10 +19,11 @@ class Parked:
     def offer(self, work: Work) -> None:
         """`work` is as it was committed."""
         record = work.record
-        if record and (record.activity == "waiting" or record.status == "idle") and len(work.calls) < CACHED_FROM_CALLS:
-            work.stored_last = ()
-            if (size := len(json.encode((record, work.calls)))) <= SESSION_BYTES:
-                self._kept[work.id] = work, size
+        expects_a_command = record and (record.activity == "waiting" or record.status == "idle")
+        if not expects_a_command or len(work.calls) >= CACHED_FROM_CALLS:
+            return
+        if (size := len(json.encode((record, work.calls, [*work.recent_entries])))) <= SESSION_BYTES:
+            self._kept[work.id] = work, size
 
     def take(self, work_id: str) -> Work | None:
         return self._kept.pop(work_id)[0] if work_id in self._kept else None

@@ -212,7 +212,8 @@ class Transaction:
             finally:
                 if slot and work:
                     slot.work = None if error or work.change.deleted else work
-                    work.stored_last, work.change = () if error else work.change.entries, Change()
+                    work.recent_entries += () if error else work.change.entries
+                    work.change = Change()
                     self._store.unlock(slot)
 
         self._slot = None  # from here on, only the commit's end may unlock

@@ -22,16 +22,31 @@ _is_number = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?([eE][-+]?[0-9]{1,2})?").
 _BOOLEANS = {"true": True, "false": False}
 
 
+class _Parameter:
+    def __init__(self, schema: Json) -> None:
+        self.repeats = "array" in _types(schema)
+        self.error = schema.get("x-error", "invalid_filter")
+        self._types = _types(schema.get("items", {}) if self.repeats else schema)
+
+    def typed(self, text: str) -> Any:
+        """Text that is not of the schema's type stays text, for the schema to refuse."""
+        if self._types & {"integer", "number"} and _is_integer(text):
+            return int(text)
+        if "number" in self._types and _is_number(text):
+            return float(text)
+        return _BOOLEANS.get(text.lower(), text) if "boolean" in self._types else text
+
+
 @dataclass(frozen=True, slots=True)
 class RestRoute:
     verb: Verb
-    query: dict[str, Json]
-    """The schema of each query parameter."""
+    query: dict[str, _Parameter]
     has_body: bool
 
     @classmethod
     def of(cls, verb: Verb, operation: Json) -> "RestRoute":
-        query = {each["name"]: each["schema"] for each in operation.get("parameters", ()) if each["in"] == "query"}
+        declared = operation.get("parameters", ())
+        query = {each["name"]: _Parameter(each["schema"]) for each in declared if each["in"] == "query"}
         return cls(verb, query, "requestBody" in operation)
 
     @property
@@ -92,7 +107,7 @@ class ParameterValidator:
                 raise ApiError("invalid_filter", "follow must be true or false")
             request.until = "closed" if follow else "settled"
             if last_seen := exchange.header("last-event-id"):
-                arguments.setdefault("after", _typed(last_seen, route.query["after"]))
+                arguments.setdefault("after", route.query["after"].typed(last_seen))
         if not route.has_body:
             request.validate({})
 
@@ -108,32 +123,22 @@ class BodyValidator:
         return receive, scope
 
 
-def _query(query: bytes, schemas: dict[str, Json]) -> Json:
+def _query(query: bytes, parameters: dict[str, _Parameter]) -> Json:
     try:
         pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:
         raise ApiError("invalid_filter", "the query is not UTF-8") from None
     values: Json = {}
     for name, text in pairs:
-        if name not in schemas:
+        if not (parameter := parameters.get(name)):
             raise ApiError("invalid_filter", f"unknown query parameter {quoted(name)}")
-        if "array" in _types(schemas[name]):
-            values.setdefault(name, []).append(_typed(text, schemas[name].get("items", {})))
-            continue
-        if name in values:
-            raise ApiError(schemas[name].get("x-error", "invalid_filter"), f"{name} is given more than once")
-        values[name] = _typed(text, schemas[name])
+        if parameter.repeats:
+            values.setdefault(name, []).append(parameter.typed(text))
+        elif name in values:
+            raise ApiError(parameter.error, f"{name} is given more than once")
+        else:
+            values[name] = parameter.typed(text)
     return values
-
-
-def _typed(text: str, schema: Json) -> Any:
-    """Text that is not of the schema's type stays text, for the schema to refuse."""
-    types = _types(schema)
-    if types & {"integer", "number"} and _is_integer(text):
-        return int(text)
-    if "number" in types and _is_number(text):
-        return float(text)
-    return _BOOLEANS.get(text.lower(), text) if "boolean" in types else text
 
 
 def _types(schema: Json) -> set[str]:

@@ -41,6 +41,13 @@ def adopt_orphans() -> None:
         prctl(_SET_CHILD_SUBREAPER, 1)
 
 
+def run_as_batch() -> None:
+    """This process and its descendants keep their share of the CPU, but waking one takes no core from the server."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def open_place(path: str, folder: int = -1) -> int:
     """An O_PATH descriptor, of the link itself if `path` is one. A link on the way there is an error."""
     how = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _NO_SYMLINKS)

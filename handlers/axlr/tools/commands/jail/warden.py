@@ -36,6 +36,7 @@ def main(scratch: str) -> None:
     with suppress(OSError):
         fcntl.flock(held, fcntl.LOCK_SH)  # systemd-tmpfiles does not age a locked folder.
     kernel.adopt_orphans()
+    kernel.run_as_batch()
     gc.freeze()  # Else a collection would copy every page that the forks share.
     try:
         warden.serve()
