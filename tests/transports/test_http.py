@@ -147,6 +147,14 @@ def test_a_request_that_cannot_be_read_gets_an_error_body_and_a_closed_connectio
         assert connection.recv(1) == b""
 
 
+def test_large_headers_are_refused_when_they_arrive_with_the_end_of_an_earlier_request(server):
+    with connect(server.address, server.ssl_context()) as connection:
+        connection.sendall(b"POST /nowhere HTTP/1.1\r\nContent-Length: 2\r\n\r\n")
+        assert read_reply(connection)[0] == 404
+        connection.sendall(b"{}GET /v1/info HTTP/1.1\r\nX: " + b"x" * 66_000 + b"\r\n\r\n")
+        assert read_reply(connection)[0] == 431
+
+
 def test_60_kib_of_headers_before_a_large_body_are_taken(api):
     headers = JSON | {"X-Padding": "x" * 60_000}
     assert api.request("POST", "/v1/sessions", content=SESSION.ljust(300_000), headers=headers).status_code == 201

@@ -62,10 +62,8 @@ class HttpConnection(HttpToolsProtocol):
         self._expires = time.monotonic() + HEADER_SECONDS
 
     def on_headers_complete(self) -> None:
-        # One read can hold a whole oversized head, or a small head and much of the body.
-        if self._unparsed > MAX_HEADER_BYTES and (
-            len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers) > MAX_HEADER_BYTES
-        ):
+        # `_unparsed` only bounds a head that does not end. A read can also hold the bodies before and after it.
+        if len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers) > MAX_HEADER_BYTES:
             self._refuse_headers()
             raise OverflowError  # Stops the parser.
         self._unparsed = 0
