@@ -8,6 +8,7 @@ from axlr.config import Config
 from axlr.context.composer import Composer
 from axlr.inspection.inspector import Inspector
 from axlr.providers.catalogue import Catalogue
+from axlr.runner.starts import Starts
 from axlr.runner.telemetry import Telemetry
 from axlr.store.transaction import Store
 from axlr.workspaces.folders import Folders
@@ -33,6 +34,7 @@ class Components:
     principals: Principals
     folders: Folders
     inspector: Inspector = field(default_factory=Inspector)
+    starts: Starts = field(default_factory=Starts)
 
     @property
     def config(self) -> Config:

@@ -85,6 +85,7 @@ class Run(Generic[W]):
     async def stream(self: "Run[Session]", deltas: Sequence[Delta]) -> None:
         """As a commit of `Session.stream`. Most deltas carry on an open step, and take a cheaper way."""
         lease = self.lease
+        self.components.starts.note_delta()
         await lease.wait_for_others()
         try:
             await appends.append(self.components.store, lease.work, lease.epoch, deltas)

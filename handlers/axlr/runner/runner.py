@@ -137,6 +137,7 @@ class Runner:
                 await self._wait_until_listed(run)
             await self._wait_for_a_place(run, places)
             try:
+                await self.components.starts.wait()
                 run.start_clock()
                 turn = TurnLoop(run)
                 while run.lease.held:
