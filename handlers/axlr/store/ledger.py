@@ -91,25 +91,28 @@ async def roll_up(database: Database) -> bool:
 
 def additions(rows: Iterable[Row]) -> list[Write]:
     """What adds these charges to the totals, in one order on every node so that none deadlocks."""
+    alike: dict[Row, list[Row]] = {}
     by_day: dict[Row, list[Row]] = {}
     by_principal: dict[Row, list[Row]] = {}
     for row in rows:
-        (day, principal, agent, model), amounts = row[:4], row[4:]
-        gateway = principal.rpartition("/")[0]
+        alike.setdefault(row[:4], []).append(row[4:])
+    for (day, principal, agent, model), parts in alike.items():
+        amounts, gateway = _sums(parts), principal.rpartition("/")[0]
         for scope in [("all", ""), ("own", principal), *([("users", gateway)] if gateway else [])]:
             by_day.setdefault((*scope, day, agent, model), []).append(amounts)
         for span in SPANS:
             by_principal.setdefault((span, day - day % span, principal), []).append(amounts)
     return [
-        Write(_ADD_TO[table], dict(zip(table.c.keys(), (*key, *map(_sum, zip(*parts, strict=True))), strict=True)))
+        Write(_ADD_TO[table], dict(zip(table.c.keys(), (*key, *_sums(parts)), strict=True)))
         for table, groups in ((usage_by_day, by_day), (usage_by_principal, by_principal))
         for key, parts in sorted(groups.items())
     ]
 
 
-def _sum(amounts: Sequence[float | None]) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known else None
+def _sums(rows: Sequence[Row]) -> Row:
+    """Of each column. None where no row has an amount."""
+    known = ([amount for amount in column if amount is not None] for column in zip(*rows, strict=True))
+    return tuple(sum(amounts) if amounts else None for amounts in known)
 
 
 # Reading

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from email.utils import formatdate
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 import uvicorn
@@ -63,7 +64,7 @@ class HttpConnection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         # `_unparsed` only bounds a head that does not end. A read can also hold the bodies before and after it.
-        if len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers) > MAX_HEADER_BYTES:
+        if len(self.url) + 4 * len(self.headers) + sum(map(len, chain(*self.headers))) > MAX_HEADER_BYTES:
             self._refuse_headers()
             raise OverflowError  # Stops the parser.
         self._unparsed = 0
