@@ -86,7 +86,7 @@ PRINTS = {
     "agents.md": ["coder", "# Sample workspace", "# Sample workspace"],
     "approvals.md": ["+Hello", "draft.txt"],
     "attachments.md": ['I was given "sales.csv"', 'I was given "notes.txt"'],
-    "axlrctl.md": ["# Sample workspace", "1 1 6 hello.txt", "Buy milk.", "prod"],
+    "axlrctl.md": ["# Sample workspace", "1 1 6 greeting.txt", "Buy milk.", "prod"],
     "backups.md": ["monday.axlr", "Restored", "Copied", "Intact"],
     "conversations.md": ["shipped", "The call succeeded:\nShip it"],
     "delegation.md": ["reviewer wants local_read", "# Sample workspace"],

@@ -30,6 +30,13 @@ def test_every_block_is_run_or_listed_with_its_reason():
     assert [page for page in PAGES if re.search(r"^[ >]*(```|~~~)", prose(page), re.MULTILINE)] == []
 
 
+def test_no_two_examples_create_the_same_file():
+    """A reader follows several pages on one workspace, and the demo model never replaces a file."""
+    names = [name for block in BLOCKS for name in re.findall(r'"write (\S+) ', block.text)]
+    assert names
+    assert sorted(names) == sorted(set(names))
+
+
 def test_each_row_of_the_tables_names_one_block_or_page():
     matches = {row: sum(row[1] in block.text for block in BLOCKS if block.page == row[0]) for row in NOT_RUN}
     assert {row: count for row, count in matches.items() if count != 1} == {}
