@@ -35,6 +35,8 @@ def test_no_two_examples_create_the_same_file():
     names = [name for block in BLOCKS for name in re.findall(r'"write (\S+) ', block.text)]
     assert names
     assert sorted(names) == sorted(set(names))
+    pages = {name: {block.page for block in BLOCKS if name in block.text} for name in names}
+    assert {name: found for name, found in pages.items() if len(found) > 1} == {}
 
 
 def test_each_row_of_the_tables_names_one_block_or_page():
