@@ -4,6 +4,7 @@ import os
 import shutil
 from functools import partial
 from types import SimpleNamespace
+from urllib.parse import urljoin
 
 import pytest
 
@@ -140,9 +141,10 @@ def open_page(tab):
             faults.append(line.text)
 
     def open_page(link):
-        if tab.url.startswith("http"):
-            tab.evaluate("localStorage.clear(); sessionStorage.clear()")
-        tab.goto(link.replace("#", "?afresh#"))  # with only a new fragment, the old page would still be there
+        # From a file with no script: the old page could still renew its token, and would outlast a new fragment.
+        tab.goto(urljoin(link, "icon.svg"))
+        tab.evaluate("localStorage.clear(); sessionStorage.clear()")
+        tab.goto(link)
         tab.locator("main").wait_for()
         return tab
 

@@ -81,11 +81,9 @@ def api(team):
 
 
 @pytest.fixture
-def sign_in(team, tab, open_page, api):
+def sign_in(team, open_page, api):
     def sign_in(*roles, place="", server=team.server):
         team.issuer.user = ("ann", roles)
-        if tab.url.startswith("https"):
-            tab.evaluate("sessionStorage.clear()")
         return open_page(f"https://{server.token_address}/console/#/{place}")
 
     return sign_in
@@ -343,6 +341,15 @@ def test_typing_on_after_cancelling_a_turn_opens_nothing_and_signing_out_forgets
     assert page.evaluate("Object.keys(sessionStorage)") == ["signed-out"]
     press(page, "Sign in with sso")
     expect(page.locator(".who")).to_contain_text("sso:ann")
+
+
+def test_a_renewal_that_ends_after_signing_out_does_not_sign_in_again(team, sign_in):
+    page = sign_in("approver")
+    late = "token => addEventListener('beforeunload', () => sessionStorage.setItem('access', token))"
+    page.evaluate(late, team.issuer.token("ann", ["approver"]))
+    press(page, "Sign out")
+    expect(page.get_by_role("button", name="Sign in with sso")).to_be_visible()
+    assert page.evaluate("Object.keys(sessionStorage)") == ["signed-out"]
 
 
 def test_an_uncertain_call_is_reviewed_on_the_server(api, model, sign_in):

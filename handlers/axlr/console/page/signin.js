@@ -26,6 +26,7 @@ export async function resumeSignIn() {
   me.signOut = signOut;
   const answer = new URLSearchParams(location.search);
   if (answer.has("state")) await finish(answer);
+  else if (signedOut()) forget(); // the page that signed out ran on while this one loaded, and may have stored more
   return way.secret() !== null;
 }
 
@@ -101,11 +102,16 @@ async function renewed(refused) {
   throw new Refusal({ code: "locked", message: "Your sign-in has ended. Reload the page to sign in again." });
 }
 
-/** Drafts go too, since the next to sign in may be someone else. */
 function signOut() {
+  forget();
+  location.replace(PAGE);
+}
+
+/** Drafts go too, since the next to sign in may be someone else. */
+function forget() {
+  refreshGrant = null;
   sessionStorage.clear();
   sessionStorage.setItem("signed-out", "yes");
-  location.replace(PAGE);
 }
 
 async function getJson(url, options) {
