@@ -1,5 +1,6 @@
 """Fixtures that every suite shares. docs/testing.md describes them."""
 
+import gc
 import re
 import sys
 from contextlib import ExitStack
@@ -18,6 +19,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+gc.set_threshold(20_000)  # at the default, a tenth of this process's time goes to scanning what it has imported
 
 collect_ignore = [] if sys.platform == "win32" else ["windows"]
 

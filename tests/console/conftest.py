@@ -72,7 +72,7 @@ def site(tmp_path_factory, model):
         },
         "workspaces": {"own": {"root": str(tmp_path_factory.mktemp("folders")), "per": "session"}},
     }
-    with Deployment(tmp_path_factory.mktemp("console"), model.base_url, **settings) as deployment:
+    with Deployment(tmp_path_factory.mktemp("console"), model.base_url, forked=True, **settings) as deployment:
         yield deployment.start()
 
 

@@ -15,6 +15,7 @@ def server(tmp_path_factory, model):
         tmp_path_factory.mktemp("recall"),
         model.base_url,
         roles=roles,
+        forked=True,
         tools={"allowed": [*TOOLS, "local_read"], "permissions": permissions},
         search={"workspace": {"exclude": ["*.lock"]}},
     ) as deployment:

@@ -40,7 +40,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, model):
-    with Deployment(tmp_path_factory.mktemp("vectors"), model.base_url, **SETTINGS) as deployment:
+    with Deployment(tmp_path_factory.mktemp("vectors"), model.base_url, forked=True, **SETTINGS) as deployment:
         yield deployment.start()
 
 

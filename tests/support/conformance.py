@@ -1,16 +1,28 @@
 """Checks exchanges against the bundled OpenAPI document, with openapi-core."""
 
 import json
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
+from types import SimpleNamespace
 
 import httpx2
+from jsonschema_path import SchemaPath
 from openapi_core import Config, OpenAPI
+from openapi_core.casting.schemas import SchemaCastersFactory, oas31_types_caster
 from openapi_core.security.factories import SecurityProviderFactory
 from openapi_core.security.providers import BaseProvider
+from openapi_core.templating.paths import APICallPathFinder
 from openapi_core.templating.paths.exceptions import PathError
 from openapi_core.testing import MockRequest, MockResponse
 from openapi_core.validation.schemas import oas31_schema_validators_factory
+
+# For each exchange, openapi-core would find its route and build its validators anew, which takes longer than the checks.
+_VALIDATORS = SimpleNamespace(create=cache(oas31_schema_validators_factory.create))
+
+
+@cache
+def _path_finder(spec, base_url):
+    return SimpleNamespace(find=lru_cache(APICallPathFinder(spec, base_url).find))
 
 
 class _ClientCertificate(BaseProvider):
@@ -28,19 +40,19 @@ def document():
 @cache
 def _openapi():
     SecurityProviderFactory.PROVIDERS["mutualTLS"] = _ClientCertificate
-    # A test of its own validates the document.
-    return OpenAPI.from_dict(document(), config=Config(spec_validator_cls=None))
-
-
-@cache
-def _validator(name):
-    spec = _openapi().spec
-    return oas31_schema_validators_factory.create(spec, spec / "components" / "schemas" / name)
+    config = Config(
+        spec_validator_cls=None,  # a test of its own validates the document
+        path_finder_cls=_path_finder,
+        schema_validators_factory=_VALIDATORS,
+        schema_casters_factory=SchemaCastersFactory(_VALIDATORS, oas31_types_caster),
+    )
+    return OpenAPI(SchemaPath.from_dict(document(), resolved_cache_maxsize=100_000), config)
 
 
 def check_schema(name, value):
     """Check `value` against one of the document's named schemas."""
-    _validator(name).validate(value)
+    spec = _openapi().spec
+    _VALIDATORS.create(spec, spec / "components" / "schemas" / name).validate(value)
 
 
 @cache

@@ -4,12 +4,10 @@ import multiprocessing
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 _FORKS = multiprocessing.get_context("forkserver")
-# Each child runs the parent's main script again, and so imports pytest.
-_FORKS.set_forkserver_preload(
-    ["pytest", "axlr.cli.serve", "axlr.cli.process", "axlr.config.loader", "alembic.command", "alembic.config"]
-)
+_FORKS.set_forkserver_preload(["tests.support.preloaded"])
 
 
 class ForkedServer:
@@ -33,7 +31,8 @@ class ForkedServer:
 
     def send_signal(self, number):
         if self.returncode is None:
-            os.kill(self.pid, number)
+            with suppress(ProcessLookupError):  # the fork server reaps a child before it reports the exit status
+                os.kill(self.pid, number)
 
 
 def _serve(arguments, environment, log_file, prepare):
