@@ -192,6 +192,7 @@ def slots(value):
             yield from slots(value[key])
 
 
+@pytest.mark.slow
 def test_no_wrong_value_at_any_key_gives_anything_but_a_list_of_faults(document, engine):
     reasoning = {"effort_levels": ["low"], "default_effort": "low"}
     whole = document | {

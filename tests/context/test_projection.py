@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,6 +53,7 @@ def assert_paired(items):
     assert not waiting
 
 
+@pytest.mark.slow
 @given(turns, st.booleans())
 def test_compaction_at_every_budget_keeps_each_call_with_its_result(shape, mid_turn):
     entries = log_of(shape)[: -1 if mid_turn else None]

@@ -107,6 +107,7 @@ def add_verb(parity, name, route, arguments):
     }
 
 
+@pytest.mark.slow
 def test_a_verb_with_every_keyword_is_served_after_edits_to_two_files(tmp_path, deploy):
     checkout = tmp_path / "checkout"
     for folder in ("spec", "codegen", "handlers"):

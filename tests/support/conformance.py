@@ -16,7 +16,7 @@ from openapi_core.templating.paths.exceptions import PathError
 from openapi_core.testing import MockRequest, MockResponse
 from openapi_core.validation.schemas import oas31_schema_validators_factory
 
-# For each exchange, openapi-core would find its route and build its validators anew, which takes longer than the checks.
+# openapi-core would find the route and build the validators anew each time, which takes longer than the checks.
 _VALIDATORS = SimpleNamespace(create=cache(oas31_schema_validators_factory.create))
 
 
