@@ -31,7 +31,7 @@ class Deployment:
 
     Settings replace top-level keys of `config`, and None removes one. The file is written at each start.
     With `model_url`, the model name `fake` goes there; `demo` is always offered.
-    A `forked` server starts much sooner. Setting `command` or `environment` runs the program all the same.
+    A `forked` server starts much sooner. With an `environment`, or another program in `command`, it is not forked.
     """
 
     def __init__(self, root, model_url=None, *, roles=ROLES, forked=False, **settings):
@@ -90,15 +90,15 @@ class Deployment:
         assert not self.running
         self.configure()
         self.log_file.touch()
-        arguments = [f"--config={self.config_file}", *arguments]
-        if self.forked and self.command == [AXLR_SERVE] and not self.environment:
+        program, *arguments = *self.command, f"--config={self.config_file}", *arguments
+        if self.forked and program == AXLR_SERVE and not self.environment:
             from tests.support.forked import ForkedServer  # Windows cannot import it
 
             self.process = ForkedServer(arguments, self.log_file, self.prepare)
             return
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self.command, *arguments],
+                [program, *arguments],
                 env=os.environ | self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
