@@ -1,5 +1,7 @@
 """Which worker gets what, and what becomes of its work when it goes."""
 
+import signal
+
 import pytest
 
 from tests.cluster.nodes import WEB, WORKER, frozen, together, wait_for_log
@@ -53,7 +55,7 @@ def test_a_stopping_worker_hands_its_turns_over_while_it_finishes_its_call(clust
     gate.wait()
     cluster.node(*WORKER, heartbeat=3600).start()
 
-    old.process.terminate()
+    old.process.send_signal(signal.SIGTERM)
     assert streaming.events()[-1]["payload"]["answer"] == "whole"
     assert old.running
     charge.release()
