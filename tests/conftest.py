@@ -19,7 +19,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
-gc.set_threshold(20_000)  # at the default, a tenth of this process's time goes to scanning what it has imported
+gc.set_threshold(20_000)  # at the default, collections take twice as long: 8% of this process's time
 
 collect_ignore = [] if sys.platform == "win32" else ["windows"]
 
