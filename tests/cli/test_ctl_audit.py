@@ -14,7 +14,6 @@ from axlr.store.connect import database_for
 from axlr.store.database import Write
 from tests.support.database import on_postgres
 from tests.support.stores import run_sql
-from tests.support.waiting import eventually
 
 BROKEN = 5
 ADD = insert(tables.audit).values(call_id=bindparam("call_id"), doc=bindparam("doc")).inline()
@@ -31,8 +30,8 @@ def append(deployment, count, *, chain=True, detail="é\0"):
         await database.open()
         rows = [{"call_id": one["call_id"], "doc": json.dumps(one, ensure_ascii=False).encode()} for one in records]
         await database.commit([Write(ADD, row) for row in rows])
-        while chain and await audit.extend_chain(database):
-            pass
+        if chain:
+            await audit.catch_up(database)
         await database.close()
 
     asyncio.run(write())
@@ -69,7 +68,8 @@ def faults(ran):
 
 def test_a_live_servers_log_verifies_and_its_export_holds_what_the_api_lists(server, api, audit_of, bare_ctl):
     call = api.run_tool("local_read", {"path": "."})
-    listed = eventually(lambda: len(got := api.get("/v1/audit", call_id=call["call_id"])["records"]) == 4 and got)
+    listed = api.get("/v1/audit", call_id=call["call_id"])["records"]
+    assert len(listed) == 4
     kept = f"{listed[-1]['position']}:{listed[-1]['hash']}"
     assert "the kept head is among them" in audit_of(server, "verify", "--head", kept).out
 

@@ -1,40 +1,21 @@
 """`IN` with a list that is bound when the statement runs."""
 
-from contextlib import ExitStack
-
 import pytest
 from sqlalchemy import bindparam, delete, select
 
 from axlr.core.record import Profile
 from axlr.store import profiles, tables
 from axlr.store.database import MAX_LIST_ITEMS, Write
-from axlr.store.sqlite import Sqlite
-from tests.support.database import postgres_database
 
 NAME, VERSION = tables.profiles.c.principal, tables.profiles.c.version
 NAMES = ["a", "b", "it's 100%"]
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-async def database(request, tmp_path):
-    with ExitStack() as stack:
-        if request.param == "sqlite":
-            database = Sqlite(tmp_path)
-        else:
-            url = stack.enter_context(postgres_database(migrated=True))
-            from axlr.store.postgres import Postgres
-
-            database = Postgres(url)
-        await database.open()
-        await database.commit([profiles.save(name, Profile(), 0) for name in NAMES])
-        yield database
-        await database.close()
 
 
 async def test_a_bound_list_of_any_length_selects_excludes_and_deletes(database):
     async def names(condition, **parameters):
         return [name for (name,) in await database.fetch(select(NAME).where(condition).order_by(NAME), **parameters)]
 
+    await database.commit([profiles.save(name, Profile(), 0) for name in NAMES])
     inside, outside = NAME.in_(bindparam("names")), NAME.not_in(bindparam("names"))
     longest = [*map(str, range(MAX_LIST_ITEMS - 1)), "b"]
     for given in ([], ["b"], {"a", "z"}, tuple(NAMES), longest):

@@ -9,7 +9,6 @@ from tests.support.api import refused, types_of
 from tests.support.chat import Chat
 from tests.support.effects import Charge
 from tests.support.model import Call
-from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +95,7 @@ def test_the_audit_log_tells_who_allowed_what(reviewed):
     call_id = operator.create_call("local_exec", {"program": "true", "args": ["private"]})["call_id"]
     reviewed.api("approver").decide_call(call_id)
     operator.wait_for_call(call_id)
-    records = eventually(lambda: len(found := admin.get("/v1/audit", call_id=call_id)["records"]) == 4 and found)
+    records = admin.get("/v1/audit", call_id=call_id)["records"]
     assert [(record["action"], record["principal"], record.get("detail")) for record in records] == [
         ("intent", "operator", None),
         ("decision", "approver", "approve"),

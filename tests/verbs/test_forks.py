@@ -3,7 +3,6 @@
 from tests.support.api import new_key, refused
 from tests.support.chat import Chat
 from tests.support.effects import Charge
-from tests.support.waiting import eventually
 
 
 def contents(session):
@@ -80,6 +79,6 @@ def test_a_delete_removes_everything_but_the_audit_records_and_the_keys(new_chat
     for attempt in (chat.session, chat.events, lambda: api.call(call_id), lambda: chat.start(revision=1, key=key)):
         with refused(404, "not_found"):
             attempt()
-    eventually(lambda: len(api.get("/v1/audit", call_id=call_id)["records"]) == 4)
+    assert len(api.get("/v1/audit", call_id=call_id)["records"]) == 4
     assert len(api.session(fork)["messages"]) == 4
     assert charge.runs == 1

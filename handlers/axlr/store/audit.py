@@ -4,6 +4,7 @@ A command only inserts its records. They get their position and hash afterwards,
 visible, so that no command waits for another's hash. Two nodes that chain at once conflict on the position.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import json
@@ -11,11 +12,12 @@ from sqlalchemy import bindparam, select, update
 
 from axlr.core.audit import GENESIS, AuditRecord, chained
 from axlr.store.damage import decoded, readable
-from axlr.store.database import Database, Write
+from axlr.store.database import ConflictError, Database, Write
 from axlr.store.lists import LIMIT
 from axlr.store.tables import audit
 
 BATCH = 500
+MAX_ATTEMPTS = 100
 
 _links = select(audit.c.position, audit.c.hash, audit.c.doc).order_by(audit.c.position).limit(LIMIT)
 _CHAIN = _links.where(audit.c.position > bindparam("after"))
@@ -64,6 +66,15 @@ async def extend_chain(database: Database) -> bool:
         writes.append(Write(_LINK, {"key": key, "position": position, "hash": digest}, guarded=True))
     await database.commit(writes)
     return len(rows) == BATCH
+
+
+async def catch_up(database: Database) -> None:
+    """Chain every record that is stored by now. Whoever wins a race for them may have seen only the older ones."""
+    for _ in range(MAX_ATTEMPTS):
+        with suppress(ConflictError):
+            while await extend_chain(database):
+                pass
+            return
 
 
 async def page(database: Database, after: int, limit: int, call_id: str | None = None) -> list[ChainLink]:

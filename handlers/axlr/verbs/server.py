@@ -9,7 +9,7 @@ from axlr.core.errors import ApiError
 from axlr.core.values import Json
 from axlr.store import audit, health, schema
 from axlr.store.damage import readable
-from axlr.store.database import ConflictError, StorageError
+from axlr.store.database import StorageError
 from axlr.tools.types import Dependency
 from axlr.verbs import cursors
 from axlr.verbs.command import Command
@@ -75,8 +75,8 @@ async def unload_engine(command: Command, request: api.UnloadEngine) -> api.Acti
 
 async def list_audit(command: Command, request: api.ListAudit) -> api.AuditList:
     database, after = command.service.database, cursors.number(request.cursor)
-    with suppress(ConflictError, StorageError):  # so that what has just happened is listed
-        await audit.extend_chain(database)
+    with suppress(StorageError):  # a full disk still lets the chained records be read
+        await audit.catch_up(database)
     links = await audit.page(database, after, request.limit + 1, request.call_id)
     page = links[: request.limit]
     records = readable(_audit_view, page)
