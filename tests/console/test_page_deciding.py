@@ -352,6 +352,17 @@ def test_a_renewal_that_ends_after_signing_out_does_not_sign_in_again(team, sign
     assert page.evaluate("Object.keys(sessionStorage)") == ["signed-out"]
 
 
+def test_signing_out_clears_the_page_even_if_the_next_one_never_loads(team, api, sign_in):
+    waiting_write(team, api)
+    page = sign_in("approver")
+    expect(page.locator(".call").first).to_be_visible()
+    interrupted = "button => { button.click(); window.stop(); return document.body.innerText; }"
+    shown = page.get_by_role("button", name="Sign out").evaluate(interrupted)
+    assert "Signed out" in shown
+    assert "sso:ann" not in shown
+    assert "Approve" not in shown
+
+
 def test_an_uncertain_call_is_reviewed_on_the_server(api, model, sign_in):
     chat = Chat(api, model, callers.look_up(), client_tools=callers.TOOLS)
     [call_id] = callers.awaited(chat.prompt())

@@ -3,7 +3,7 @@
 import { enter, me, pause, read } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { attempt, sentence } from "./notices.js";
-import { hosted, issuers, resumeSignIn, signedOut, signIn } from "./signin.js";
+import { hosted, issuers, resumeSignIn, signedOut, signIn, signOut } from "./signin.js";
 import { plain } from "./text.js";
 
 const RETRY_MILLISECONDS = 2000;
@@ -32,6 +32,10 @@ async function byLink() {
 
 /** Straight after a sign-in, a refusal is shown: to sign in again unasked would never end. */
 async function bySignIn() {
+  me.signOut = () => {
+    show("Signed out", "Reload the page to sign in again."); // at once, since the next page may never load
+    signOut();
+  };
   const returning = new URLSearchParams(location.search).has("state");
   if (!(await resumeSignIn().catch(offerSignIn))) await offerSignIn();
   await ask((error) =>

@@ -23,7 +23,6 @@ export async function resumeSignIn() {
     renewed,
     silence: { code: "unreachable", message: "the server cannot be reached" },
   });
-  me.signOut = signOut;
   const answer = new URLSearchParams(location.search);
   if (answer.has("state")) await finish(answer);
   else if (signedOut()) forget(); // the page that signed out ran on while this one loaded, and may have stored more
@@ -102,7 +101,7 @@ async function renewed(refused) {
   throw new Refusal({ code: "locked", message: "Your sign-in has ended. Reload the page to sign in again." });
 }
 
-function signOut() {
+export function signOut() {
   forget();
   location.replace(PAGE);
 }
