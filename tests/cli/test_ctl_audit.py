@@ -6,17 +6,16 @@ import stat
 import tracemalloc
 
 import pytest
-from sqlalchemy import bindparam, insert
 
 from axlr.config import load_config
-from axlr.store import audit, tables
+from axlr.store import audit
 from axlr.store.connect import database_for
 from axlr.store.database import Write
+from axlr.store.transaction import Store
 from tests.support.database import on_postgres
-from tests.support.stores import run_sql
+from tests.support.stores import ADD_AUDIT, run_sql
 
 BROKEN = 5
-ADD = insert(tables.audit).values(call_id=bindparam("call_id"), doc=bindparam("doc")).inline()
 
 
 def append(deployment, count, *, chain=True, detail="é\0"):
@@ -29,9 +28,9 @@ def append(deployment, count, *, chain=True, detail="é\0"):
         database = database_for(load_config(deployment.config_file))
         await database.open()
         rows = [{"call_id": one["call_id"], "doc": json.dumps(one, ensure_ascii=False).encode()} for one in records]
-        await database.commit([Write(ADD, row) for row in rows])
+        await database.commit([Write(ADD_AUDIT, row) for row in rows])
         if chain:
-            await audit.catch_up(database)
+            await audit.catch_up(Store(database))
         await database.close()
 
     asyncio.run(write())

@@ -63,7 +63,7 @@ async def executed(run):
 
 async def trail(store, call):
     """The audit records after the intent and the decision."""
-    await audit.catch_up(store.database)
+    await audit.catch_up(store)
     links = await audit.page(store.database, 0, 100, call.call_id)
     return [(record["action"], record.get("detail")) for record in (json.loads(link.record) for link in links[2:])]
 

@@ -3,26 +3,26 @@
 from types import SimpleNamespace
 
 from msgspec import json
-from sqlalchemy import bindparam, insert
 
 from axlr.core.audit import AuditRecord
 from axlr.core.values import timestamp
-from axlr.store import audit, tables
+from axlr.store import audit
 from axlr.store.database import Write
+from axlr.store.transaction import Store
 from axlr.verbs.server import list_audit
 from axlr_contract import models as api
+from tests.support.stores import ADD_AUDIT
 
-ADD = insert(tables.audit).values(call_id=bindparam("call_id"), doc=bindparam("doc")).inline()
 CALL_ID = "c" * 32
 
 
 async def store(database, *actions):
     records = (AuditRecord(timestamp(), "alice", "request", action, "pay", CALL_ID, "0" * 64) for action in actions)
-    await database.commit([Write(ADD, {"call_id": CALL_ID, "doc": json.encode(record)}) for record in records])
+    await database.commit([Write(ADD_AUDIT, {"call_id": CALL_ID, "doc": json.encode(record)}) for record in records])
 
 
 async def listed(database, **request):
-    command = SimpleNamespace(service=SimpleNamespace(database=database))
+    command = SimpleNamespace(service=SimpleNamespace(database=database, store=Store(database)))
     return [(one.position, one.action) for one in (await list_audit(command, api.ListAudit(**request))).records]
 
 

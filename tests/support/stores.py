@@ -3,8 +3,12 @@
 import sqlite3
 from contextlib import closing
 
-from axlr.store.tables import metadata
+from sqlalchemy import bindparam, insert
+
+from axlr.store.tables import audit, metadata
 from tests.support.database import sql
+
+ADD_AUDIT = insert(audit).values(call_id=bindparam("call_id"), doc=bindparam("doc")).inline()
 
 
 def run_sql(deployment, statement):

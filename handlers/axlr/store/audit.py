@@ -4,7 +4,6 @@ A command only inserts its records. They get their position and hash afterwards,
 visible, so that no command waits for another's hash. Two nodes that chain at once conflict on the position.
 """
 
-from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import json
@@ -12,12 +11,12 @@ from sqlalchemy import bindparam, select, update
 
 from axlr.core.audit import GENESIS, AuditRecord, chained
 from axlr.store.damage import decoded, readable
-from axlr.store.database import ConflictError, Database, Write
+from axlr.store.database import Database, Write
 from axlr.store.lists import LIMIT
 from axlr.store.tables import audit
+from axlr.store.transaction import Store, Transaction
 
 BATCH = 500
-MAX_ATTEMPTS = 100
 
 _links = select(audit.c.position, audit.c.hash, audit.c.doc).order_by(audit.c.position).limit(LIMIT)
 _CHAIN = _links.where(audit.c.position > bindparam("after"))
@@ -68,13 +67,14 @@ async def extend_chain(database: Database) -> bool:
     return len(rows) == BATCH
 
 
-async def catch_up(database: Database) -> None:
+async def catch_up(store: Store) -> None:
     """Chain every record that is stored by now. Whoever wins a race for them may have seen only the older ones."""
-    for _ in range(MAX_ATTEMPTS):
-        with suppress(ConflictError):
-            while await extend_chain(database):
-                pass
-            return
+
+    async def chain_all(_: Transaction) -> None:
+        while await extend_chain(store.database):
+            pass
+
+    await store.transact(chain_all)
 
 
 async def page(database: Database, after: int, limit: int, call_id: str | None = None) -> list[ChainLink]:

@@ -76,7 +76,7 @@ async def unload_engine(command: Command, request: api.UnloadEngine) -> api.Acti
 async def list_audit(command: Command, request: api.ListAudit) -> api.AuditList:
     database, after = command.service.database, cursors.number(request.cursor)
     with suppress(StorageError):  # a full disk still lets the chained records be read
-        await audit.catch_up(database)
+        await audit.catch_up(command.service.store)
     links = await audit.page(database, after, request.limit + 1, request.call_id)
     page = links[: request.limit]
     records = readable(_audit_view, page)
